@@ -1,0 +1,77 @@
+//! Machine functions and their blocks.
+
+use super::{Access, AccessId, AddressSpace, Context, Instr, UnitSet};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A block's position in the layout. Block 0 is the entry.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug, Serialize, Deserialize)]
+pub struct BlockId(pub u32);
+
+impl BlockId {
+    pub const ENTRY: BlockId = BlockId(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// LLVM's frame index. Incoming stack arguments have negative ones.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug, Serialize, Deserialize)]
+pub struct SlotId(pub i32);
+
+/// An object in the stack frame.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Deserialize)]
+pub struct Slot {
+    pub id: SlotId,
+    pub bytes: i64,
+    /// A scratch slot that only spills and reloads name.
+    pub spill: bool,
+}
+
+/// A basic block. Without an unconditional branch or a return it falls into the next one.
+#[derive(Clone, PartialEq, Debug, Deserialize)]
+pub struct Block {
+    /// Executions for one execution of the entry block, as LLVM estimates them.
+    pub frequency: f64,
+    pub successors: Vec<BlockId>,
+    /// Registers that hold a value on entry. Reserved registers need not be listed.
+    pub live_in: UnitSet,
+    pub instrs: Vec<Instr>,
+}
+
+/// A function whose registers are all physical and whose spills are still pseudo-instructions.
+#[derive(Clone, PartialEq, Debug, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub context: Arc<Context>,
+    pub slots: Vec<Slot>,
+    pub blocks: Vec<Block>,
+    /// Pairs of accesses in one block, lower number first, that LLVM's alias analysis separates
+    /// within one execution of the block.
+    pub disjoint: Arc<FxHashSet<(AccessId, AccessId)>>,
+}
+
+impl Function {
+    pub fn block(&self, id: BlockId) -> &Block {
+        &self.blocks[id.index()]
+    }
+
+    pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+        (0..self.blocks.len() as u32).map(BlockId)
+    }
+
+    pub fn instrs(&self) -> impl Iterator<Item = &Instr> {
+        self.blocks.iter().flat_map(|block| &block.instrs)
+    }
+
+    /// Whether two accesses of one block may touch the same bytes, by what LLVM says of them.
+    pub fn may_overlap(&self, a: &Access, b: &Access) -> bool {
+        // Every other space is a way to reach global memory.
+        let segment = |space| [AddressSpace::GDS, AddressSpace::LDS, AddressSpace::PRIVATE].contains(&space).then_some(space);
+        let flat = a.space == AddressSpace::FLAT || b.space == AddressSpace::FLAT;
+        let separated = a.id.zip(b.id).is_some_and(|(a, b)| self.disjoint.contains(&(a.min(b), a.max(b))));
+        (flat || segment(a.space) == segment(b.space)) && !separated
+    }
+}
