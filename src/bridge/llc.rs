@@ -31,7 +31,11 @@ pub struct Llc {
 impl Llc {
     pub fn new(input: &Path, cpu: &str, output: &Path) -> Llc {
         // Under "./", a name that starts with a dash is not taken for an option.
-        let input = if input.as_os_str().as_encoded_bytes().starts_with(b"-") { Path::new(".").join(input) } else { input.to_owned() };
+        let input = if input.as_os_str().as_encoded_bytes().starts_with(b"-") {
+            Path::new(".").join(input)
+        } else {
+            input.to_owned()
+        };
         Llc { arguments: vec![format!("-mcpu={cpu}").into(), input.into(), "-o".into(), output.into()] }
     }
 
@@ -46,7 +50,8 @@ impl Llc {
         let mut diagnostics = tempfile::tempfile()?;
         let (ours, theirs) = UnixStream::pair()?;
         let program = std::env::var_os("WAVESAT_LLC").unwrap_or("llc-22".into());
-        let has_level = self.arguments.iter().any(|argument| matches!(argument.as_encoded_bytes(), [b'-', b'O', b'0'..=b'3']));
+        let has_level =
+            self.arguments.iter().any(|argument| matches!(argument.as_encoded_bytes(), [b'-', b'O', b'0'..=b'3']));
         let mut llc = Command::new(&program)
             .arg("-load")
             .arg(write_plugin(folder.path())?)
@@ -73,9 +78,13 @@ impl Llc {
     /// The functions of a `.ll` or `.bc` file where wavesat meets them, or those of a `.mir` file.
     pub fn read_functions(input: &Path, cpu: &str, arguments: &[&str]) -> Result<Vec<Function>, LlcError> {
         let is_mir = input.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mir"));
-        let mode: &[&str] = if is_mir { &["-x=mir", "-mtriple=amdgcn-amd-amdhsa", "-run-pass=wavesat"] } else { &["-filetype=null"] };
+        let mode: &[&str] =
+            if is_mir { &["-x=mir", "-mtriple=amdgcn-amd-amdhsa", "-run-pass=wavesat"] } else { &["-filetype=null"] };
         let mut functions = Vec::new();
-        Llc::new(input, cpu, Path::new("/dev/null")).args(mode).args(arguments).run(|function, _| functions.push(function))?;
+        Llc::new(input, cpu, Path::new("/dev/null"))
+            .args(mode)
+            .args(arguments)
+            .run(|function, _| functions.push(function))?;
         let unreadable = |(name, cause)| LlcError::Failed(format!("cannot read function {name}: {cause}"));
         functions.into_iter().map(|function| function.map_err(unreadable)).collect()
     }

@@ -97,8 +97,17 @@ impl Compiler {
     fn encode<'a>(&self, Rewrite { function, keep_order }: Rewrite<'a>) -> WireRewrite<'a> {
         let is_dead = |id: &SlotId| function.slots.iter().all(|slot| slot.id != *id);
         WireRewrite {
-            blocks: function.blocks.iter().map(|block| WireBlock { live_in: &block.live_in, instrs: &block.instrs }).collect(),
-            new_slots: function.slots.iter().filter(|slot| !self.slots.contains(&slot.id)).map(|slot| (slot.id, slot.bytes)).collect(),
+            blocks: function
+                .blocks
+                .iter()
+                .map(|block| WireBlock { live_in: &block.live_in, instrs: &block.instrs })
+                .collect(),
+            new_slots: function
+                .slots
+                .iter()
+                .filter(|slot| !self.slots.contains(&slot.id))
+                .map(|slot| (slot.id, slot.bytes))
+                .collect(),
             dead_slots: self.slots.iter().copied().filter(is_dead).collect(),
             keep_order,
         }
@@ -133,7 +142,12 @@ pub fn serve(
     socket: UnixStream,
     mut visit: impl FnMut(Result<Function, (String, String)>, &mut Compiler),
 ) -> Result<(), SessionError> {
-    let mut compiler = Compiler { socket: BufReader::with_capacity(1 << 16, socket), slots: Vec::new(), can_try: false, optimizable: false };
+    let mut compiler = Compiler {
+        socket: BufReader::with_capacity(1 << 16, socket),
+        slots: Vec::new(),
+        can_try: false,
+        optimizable: false,
+    };
     while let Some(line) = compiler.receive()? {
         match serde_json::from_str(&line) {
             Ok(Message::Function { opcodes, .. }) if opcodes != Opcode::COUNT => return Err(SessionError::ForeignLlvm),

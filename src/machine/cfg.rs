@@ -119,7 +119,12 @@ impl Cfg {
         while std::mem::take(&mut changed) {
             for position in 1..self.order.len() {
                 let block = self.order[position];
-                let known = self.predecessors(block).iter().rev().copied().filter(|&from| !first_round || self.rank(from) < self.rank(block));
+                let known = self
+                    .predecessors(block)
+                    .iter()
+                    .rev()
+                    .copied()
+                    .filter(|&from| !first_round || self.rank(from) < self.rank(block));
                 let idom = known.reduce(|a, b| self.common_dominator(a, b)).expect("reachable");
                 changed |= std::mem::replace(&mut self.idom[block.index()], idom) != idom || first_round;
             }
@@ -154,7 +159,8 @@ impl Cfg {
     /// Inner loops come later in the order, so walking it backwards finds them first.
     fn find_loops(&mut self) {
         for &header in self.order.iter().rev() {
-            let retreating = self.predecessors(header).iter().copied().filter(|&from| self.rank(from) >= self.rank(header));
+            let retreating =
+                self.predecessors(header).iter().copied().filter(|&from| self.rank(from) >= self.rank(header));
             let (mut work, side_entries): (Vec<_>, Vec<_>) = retreating.partition(|&from| self.dominates(header, from));
             self.reducible &= side_entries.is_empty();
             if !work.is_empty() {

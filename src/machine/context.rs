@@ -71,7 +71,9 @@ impl Context {
 
     /// A kernel or a shader: nothing calls it.
     pub fn is_entry(&self) -> bool {
-        self.is_shader() || KERNEL_CONVENTIONS.contains(&self.calling_convention) || self.info("isEntryFunction") == Some("true")
+        self.is_shader()
+            || KERNEL_CONVENTIONS.contains(&self.calling_convention)
+            || self.info("isEntryFunction") == Some("true")
     }
 
     /// The text after `key:` in [`Context::function_info`].

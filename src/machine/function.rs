@@ -69,7 +69,8 @@ impl Function {
     /// Whether two accesses of one block may touch the same bytes, by what LLVM says of them.
     pub fn may_overlap(&self, a: &Access, b: &Access) -> bool {
         // Every other space is a way to reach global memory.
-        let segment = |space| [AddressSpace::GDS, AddressSpace::LDS, AddressSpace::PRIVATE].contains(&space).then_some(space);
+        let segment =
+            |space| [AddressSpace::GDS, AddressSpace::LDS, AddressSpace::PRIVATE].contains(&space).then_some(space);
         let flat = a.space == AddressSpace::FLAT || b.space == AddressSpace::FLAT;
         let separated = a.id.zip(b.id).is_some_and(|(a, b)| self.disjoint.contains(&(a.min(b), a.max(b))));
         (flat || segment(a.space) == segment(b.space)) && !separated

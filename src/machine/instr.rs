@@ -99,7 +99,8 @@ type WireReg = (Reg, u8, Option<u8>);
 
 impl From<WireReg> for RegOperand {
     fn from((reg, bits, tied_to): WireReg) -> RegOperand {
-        let [def, implicit, undef, renamable, early_clobber, dead, kill] = std::array::from_fn(|bit| bits >> bit & 1 != 0);
+        let [def, implicit, undef, renamable, early_clobber, dead, kill] =
+            std::array::from_fn(|bit| bits >> bit & 1 != 0);
         RegOperand { reg, def, implicit, undef, renamable, early_clobber, dead, kill, tied_to }
     }
 }

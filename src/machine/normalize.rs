@@ -32,7 +32,8 @@ pub fn normalize(function: &Function) -> Function {
             defined.extend(instr.defs().flat_map(|def| def.reg.units()));
             instrs.push(instr);
         }
-        let wanted = original.successors.iter().fold(UnitSet::default(), |all, &next| all.union(&function.block(next).live_in));
+        let wanted =
+            original.successors.iter().fold(UnitSet::default(), |all, &next| all.union(&function.block(next).live_in));
         let missing = wanted.without(&defined);
         if !missing.is_empty() {
             let position = end_of_vector_code(&instrs);
@@ -55,7 +56,8 @@ fn remove_bookkeeping(instr: &mut Instr) {
     } else if info.defs > 0 && !info.call && !name.contains("MOVREL") && !name.contains("indirect") {
         let declared = info.operands.len() + info.implicit_defs.len() + info.implicit_uses.len();
         let results: Vec<Reg> = instr.defs().filter(|def| !def.implicit).map(|def| def.reg).collect();
-        let is_marker = |reg: &RegOperand| reg.def && reg.implicit && results.iter().any(|result| result.overlaps(reg.reg));
+        let is_marker =
+            |reg: &RegOperand| reg.def && reg.implicit && results.iter().any(|result| result.overlaps(reg.reg));
         let mut position = 0;
         instr.operands.retain(|operand| {
             position += 1;

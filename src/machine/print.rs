@@ -55,9 +55,11 @@ impl Display for Operand {
 /// Reads of exec and MODE that nearly every vector instruction has are left out.
 impl Display for Instr {
     fn fmt(&self, out: &mut Formatter) -> Result {
-        let is_routine = |reg: &RegOperand| reg.implicit && !reg.def && (reg.reg.first.is_exec() || reg.reg == Reg::MODE);
+        let is_routine =
+            |reg: &RegOperand| reg.implicit && !reg.def && (reg.reg.first.is_exec() || reg.reg == Reg::MODE);
         let shown = self.operands.iter().filter(|operand| !operand.reg().is_some_and(is_routine));
-        let (results, rest): (Vec<_>, Vec<_>) = shown.partition(|operand| operand.reg().is_some_and(|reg| reg.def && !reg.implicit));
+        let (results, rest): (Vec<_>, Vec<_>) =
+            shown.partition(|operand| operand.reg().is_some_and(|reg| reg.def && !reg.implicit));
         let list = |operands: &[&Operand]| operands.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         if !results.is_empty() {
             write!(out, "{} = ", list(&results))?;
