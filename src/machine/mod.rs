@@ -8,6 +8,7 @@ mod function;
 mod instr;
 mod normalize;
 mod opcode;
+mod parse;
 mod print;
 mod reg;
 
@@ -17,4 +18,5 @@ pub use function::{Block, BlockId, Function, Slot, SlotId};
 pub use instr::{Access, AccessId, AddressSpace, Instr, InstrId, Operand, RegOperand};
 pub use normalize::normalize;
 pub use opcode::{Encoding, Opcode, OpcodeInfo, OperandInfo, RegClass, TIMING_MODELS, Timing};
+pub use parse::ParseError;
 pub use reg::{Bank, Half, Reg, Unit, UnitSet};

@@ -130,6 +130,11 @@ impl Reg {
         let named = |&&(_, first, width): &&(&str, u16, u8)| Reg::new(Unit(first), width) == self;
         SPECIALS.iter().find(named).map(|special| special.0)
     }
+
+    pub(super) fn special_named(name: &str) -> Option<Reg> {
+        let &(_, first, width) = SPECIALS.iter().find(|special| special.0.eq_ignore_ascii_case(name))?;
+        Some(Reg::new(Unit(first), width))
+    }
 }
 
 const SPECIALS: &[(&str, u16, u8)] = &[
@@ -190,10 +195,7 @@ fn parse_table_line(line: &str) -> Option<Reg> {
         Some("AGPR") => (512, 256),
         Some("TTMP") => (108, 16),
         Some("SGPR") if !name.starts_with("SGPR_") => (0, 106),
-        _ => {
-            let &(_, first, width) = SPECIALS.iter().find(|special| special.0 == name)?;
-            return Some(Reg::new(Unit(first), width));
-        }
+        _ => return Reg::special_named(name),
     };
     let (number, half) = match name[4..].split_once('_') {
         None => (&name[4..], None),
