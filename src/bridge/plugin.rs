@@ -1,20 +1,30 @@
 //! Puts the embedded plugin where a compiler can load it.
 
+use crate::files::write_atomically;
+use rustix::fs::{MemfdFlags, memfd_create};
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwavesat.so"));
-const FILE_NAME: &str = "libwavesat.so";
 
-/// Writes the plugin into `folder` and returns its path.
-pub(super) fn write_plugin(folder: &Path) -> io::Result<PathBuf> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(LIBRARY)?;
-    let path = folder.join(FILE_NAME);
-    file.persist(&path)?;
-    Ok(path)
+/// The plugin as a file in memory that child processes inherit. It leaves nothing behind when
+/// wavesat is killed, and loads where the temporary folder forbids running code.
+pub(super) struct InheritedPlugin(File);
+
+impl InheritedPlugin {
+    pub(super) fn new() -> io::Result<InheritedPlugin> {
+        let mut file = File::from(memfd_create("libwavesat.so", MemfdFlags::empty())?);
+        file.write_all(LIBRARY)?;
+        Ok(InheritedPlugin(file))
+    }
+
+    pub(super) fn path(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
 }
 
 /// Installs the plugin in the user's cache, beside a link to `program`, which it starts as
@@ -30,6 +40,10 @@ pub fn install_plugin(program: &Path) -> io::Result<PathBuf> {
     fs::create_dir_all(&folder)?;
     match std::os::unix::fs::symlink(program, folder.join("wavesat")) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-        _ => write_plugin(&folder),
+        _ => {
+            let path = folder.join("libwavesat.so");
+            write_atomically(&path, LIBRARY)?;
+            Ok(path)
+        }
     }
 }

@@ -9,7 +9,8 @@ namespace wavesat {
 class Applier {
 public:
   Applier(MachineFunction &MF, const Index &Known)
-      : MF(MF), Known(Known), TII(*MF.getSubtarget().getInstrInfo()) {}
+      : MF(MF), Known(Known), TII(*MF.getSubtarget().getInstrInfo()),
+        Wave64(MF.getSubtarget().checkFeatures("+wavefrontsize64")) {}
 
   // Returns why LLVM rejects the new code, in which case the function is unchanged.
   std::optional<std::string> apply(const json::Object &Rewrite) {
@@ -34,11 +35,8 @@ public:
         MF.moveAdditionalCallInfo(Origin, MI);
     for (MachineInstr *Old : Known.Instrs)
       Old->eraseFromParent();
-    for (auto [Block, Code] : zip(Known.Blocks, Blocks)) {
-      Block->clearLiveIns();
-      for (const json::Value &Reg : *Code.getAsObject()->getArray("live_in"))
-        Block->addLiveIn(MCRegister(number(Reg)));
-    }
+    for (auto [Block, Code] : zip(Known.Blocks, Blocks))
+      setLiveIns(*Block, *Code.getAsObject()->getArray("live_in"));
     for (const json::Value &Slot : *Rewrite.getArray("dead_slots"))
       Frame.RemoveStackObject(number(Slot));
     return std::nullopt;
@@ -48,10 +46,34 @@ private:
   MachineFunction &MF;
   const Index &Known;
   const TargetInstrInfo &TII;
+  bool Wave64;
   std::map<int, int> NewSlots;
   std::vector<std::pair<MachineInstr *, MachineInstr *>> Built;
 
   static int64_t number(const json::Value &Value) { return *Value.getAsInteger(); }
+
+  // LLVM's exec-mask pass looks for a lane mask in the live-in lists by its exact register, and
+  // would take a pair that is listed as two halves for dead.
+  void setLiveIns(MachineBasicBlock &Block, const json::Array &Singles) {
+    const TargetRegisterInfo &TRI = *MF.getSubtarget().getRegisterInfo();
+    auto IsMask = [&](MCRegister Reg) {
+      StringRef Name = TRI.getName(Reg);
+      return Wave64 && (Name == "VCC" || (Name.starts_with("SGPR") && Name.count('_') == 1));
+    };
+    std::map<unsigned, LaneBitmask> Live;
+    for (const json::Value &Single : Singles) {
+      MCRegister Reg(number(Single));
+      auto Wider = TRI.superregs(Reg);
+      auto Pair = find_if(Wider, IsMask);
+      if (Pair == Wider.end() || Live.count(*Pair))
+        Live[Pair == Wider.end() ? Reg.id() : *Pair] = LaneBitmask::getAll();
+      else
+        Live[*Pair] = TRI.getSubRegIndexLaneMask(TRI.getSubRegIndex(*Pair, Reg));
+    }
+    Block.clearLiveIns();
+    for (auto [Reg, Lanes] : Live)
+      Block.addLiveIn(MCRegister(Reg), Lanes);
+  }
 
   std::optional<std::string> firstIllegal() {
     for (auto [MI, Origin] : Built) {

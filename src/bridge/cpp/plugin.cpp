@@ -193,8 +193,13 @@ RegisterPass<Hook<reportFinalCode>> ReportPass("wavesat-report", "wavesat: repor
 
 RegisterTargetPassConfigCallback Insert([](TargetMachine &Machine, legacy::PassManagerBase &,
                                            TargetPassConfig *Config) {
-  if (!Machine.getTargetTriple().isAMDGCN() || Machine.getOptLevel() == CodeGenOptLevel::None)
+  const Triple &Target = Machine.getTargetTriple();
+  if (Connected && !Target.isAMDGCN())
+    reportFatalUsageError("the target is " + Twine(Target.str()) + ", and wavesat needs amdgcn");
+  if (!Target.isAMDGCN() || Machine.getOptLevel() == CodeGenOptLevel::None)
     return;
+  // The server starts up while LLVM's earlier passes run.
+  server();
   auto After = [&](StringRef Name, char &Id) {
     if (const PassInfo *Info = PassRegistry::getPassRegistry()->getPassInfo(Name))
       Config->insertPass(Info->getTypeInfo(), &Id);

@@ -1,0 +1,131 @@
+//! Writes files whole or not at all, and keeps versioned JSON in them.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {0}: {1}")]
+    Read(PathBuf, io::Error),
+    #[error("cannot write {0}: {1}")]
+    Write(PathBuf, io::Error),
+    #[error("{path} is not a {format} file: {cause}")]
+    Malformed { path: PathBuf, format: &'static str, cause: String },
+    #[error("{path} has format version {found}, and this wavesat reads version {known}")]
+    Version { path: PathBuf, found: u32, known: u32 },
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>, FileError> {
+    fs::read(path).map_err(|cause| FileError::Read(path.into(), cause))
+}
+
+/// Replaces a file atomically. A device or a pipe, such as `/dev/stdout`, is written in place.
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), FileError> {
+    let written = match fs::metadata(path) {
+        Ok(found) if !found.is_file() => fs::write(path, bytes),
+        _ => write_atomically(&path.canonicalize().unwrap_or(path.into()), bytes.as_ref()),
+    };
+    written.map_err(|cause| FileError::Write(path.into(), cause))
+}
+
+pub fn create_folder(path: &Path) -> Result<(), FileError> {
+    fs::create_dir_all(path).map_err(|cause| FileError::Write(path.into(), cause))
+}
+
+pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = draft_beside(path)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Fails as [`write`] would, before any long work is done.
+pub fn check_writable(path: &Path) -> Result<(), FileError> {
+    let checked = match fs::metadata(path) {
+        Ok(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Ok(found) if !found.is_file() => Ok(()),
+        _ => draft_beside(&path.canonicalize().unwrap_or(path.into())).map(drop),
+    };
+    checked.map_err(|cause| FileError::Write(path.into(), cause))
+}
+
+fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    // Its message would name the draft, which means nothing to the user.
+    draft.map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+        kind => kind.into(),
+    })
+}
+
+/// Whether two paths lead to one existing file.
+pub fn same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path| fs::metadata(path).ok().filter(|found| found.is_file()).map(|file| (file.dev(), file.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}
+
+/// SHA-256, in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    format: String,
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// A JSON document that names its format and the format's version.
+pub trait Stored: Sized {
+    const FORMAT: &'static str;
+    const VERSION: u32;
+
+    fn to_json(&self) -> String
+    where
+        Self: Serialize,
+    {
+        let envelope = Envelope { format: Self::FORMAT.into(), version: Self::VERSION, content: self };
+        serde_json::to_string_pretty(&envelope).expect("stored types have only text keys") + "\n"
+    }
+
+    fn save(&self, path: &Path) -> Result<(), FileError>
+    where
+        Self: Serialize,
+    {
+        write(path, self.to_json())
+    }
+
+    fn load(path: &Path) -> Result<Self, FileError>
+    where
+        Self: DeserializeOwned,
+    {
+        #[derive(Deserialize)]
+        struct Header {
+            format: String,
+            version: u32,
+        }
+        let malformed = |cause: String| FileError::Malformed { path: path.into(), format: Self::FORMAT, cause };
+        let bytes = read(path)?;
+        let bytes = without_bom(&bytes);
+        let header: Header = serde_json::from_slice(bytes).map_err(|cause| malformed(cause.to_string()))?;
+        if header.format != Self::FORMAT {
+            return Err(malformed(format!("its format is {}", header.format)));
+        }
+        if header.version != Self::VERSION {
+            return Err(FileError::Version { path: path.into(), found: header.version, known: Self::VERSION });
+        }
+        serde_json::from_slice(bytes).map_err(|cause| malformed(cause.to_string()))
+    }
+}
