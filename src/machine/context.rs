@@ -21,6 +21,8 @@ pub struct Context {
     pub attributes: BTreeMap<String, String>,
     /// Bytes of scratch for each lane; known only in final code.
     pub stack_size: u64,
+    /// The size of the code. Only final code has one.
+    pub code_bytes: Option<u64>,
     pub virtual_registers: bool,
     /// Whether the blocks' live-in lists mean anything.
     pub tracks_liveness: bool,

@@ -36,6 +36,11 @@ impl Opcode {
         Some(opcode(&sorted[found]))
     }
 
+    /// Below [`Opcode::COUNT`].
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
     pub fn name(self) -> &'static str {
         self.field(0)
     }
@@ -140,6 +145,10 @@ pub struct Timing {
     pub issue: u16,
     /// Until its unit takes another instruction.
     pub busy: u16,
+    /// Until its first and its second definition can be read. Any others take `latency`.
+    pub results: [u16; 2],
+    /// Whether the model keeps its results from arriving before those of earlier such instructions.
+    pub in_order: bool,
 }
 
 /// One explicit operand of an opcode.

@@ -28,7 +28,7 @@ enum RegBits { Def = 1, Implicit = 2, Undef = 4, Renamable = 8, EarlyClobber = 1
 
 class Describer {
 public:
-  // Without analyses this describes final code: bundles are opened, and nothing is indexed for a rewrite.
+  // Without analyses this describes final code: bundles are opened, and only spills keep their accesses.
   Describer(MachineFunction &MF, raw_ostream &OS, const MachineBlockFrequencyInfo *Frequencies,
             AAResults *Aliases)
       : MF(MF), J(OS), TRI(*MF.getSubtarget().getRegisterInfo()), Frequencies(Frequencies),
@@ -103,6 +103,8 @@ private:
           J.attribute(Each.getKindAsString(), json::fixUTF8(Each.getValueAsString()));
     });
     J.attribute("stack_size", MF.getFrameInfo().getStackSize());
+    if (!Frequencies)
+      J.attribute("code_bytes", codeBytes());
     J.attribute("virtual_registers", any_of(seq(MRI.getNumVirtRegs()), [&](unsigned Number) {
                   return !MRI.reg_nodbg_empty(Register::index2VirtReg(Number));
                 }));
@@ -119,6 +121,21 @@ private:
     std::unique_ptr<yaml::MachineFunctionInfo> Printable(MF.getTarget().convertFuncInfoToYAML(MF));
     Yaml << Printable;
     J.attribute("function_info", Info);
+  }
+
+  uint64_t codeBytes() {
+    uint64_t Bytes = 0;
+    for (const MachineBasicBlock &Block : MF) {
+      Bytes = alignTo(Bytes, Block.getAlignment());
+      for (const MachineInstr &MI : Block)
+        Bytes += MI.isMetaInstruction() ? 0 : MF.getSubtarget().getInstrInfo()->getInstSizeInBytes(MI);
+    }
+    return Bytes;
+  }
+
+  bool isSpill(const MachineMemOperand &Access) {
+    auto *Slot = dyn_cast_or_null<FixedStackPseudoSourceValue>(Access.getPseudoValue());
+    return Slot && MF.getFrameInfo().isSpillSlotObjectIndex(Slot->getFrameIndex());
   }
 
   void slots() {
@@ -165,8 +182,8 @@ private:
         J.object([&] { operand(MI, Operand); });
     });
     J.array([&] {
-      if (Frequencies)
-        for (MachineMemOperand *Access : MI.memoperands())
+      for (MachineMemOperand *Access : MI.memoperands())
+        if (Frequencies || isSpill(*Access))
           J.array([&] { access(Access); });
     });
     J.value(MI.getFlags() & ~(MachineInstr::BundledPred | MachineInstr::BundledSucc));

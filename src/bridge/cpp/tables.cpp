@@ -38,14 +38,22 @@ static json::Value describeClass(const MCRegisterClass &Class, const MCRegisterI
 static json::Value describeTiming(const MCInstrDesc &Desc, const MCSubtargetInfo &Subtarget) {
   const MCSchedClassDesc *Class = Subtarget.getSchedModel().getSchedClassDesc(Desc.SchedClass);
   int Latency = 1, Issue = 1, Busy = 1;
+  std::optional<int> First, Second;
+  bool InOrder = false;
   if (Class->isValid() && !Class->isVariant()) {
     Latency = std::max(1, MCSchedModel::computeInstrLatency(Subtarget, *Class));
     Issue = std::max<int>(1, Class->NumMicroOps);
     for (auto *Use = Subtarget.getWriteProcResBegin(Class);
          Use != Subtarget.getWriteProcResEnd(Class); ++Use)
       Busy = std::max<int>(Busy, Use->ReleaseAtCycle);
+    if (Class->NumWriteLatencyEntries > 0)
+      First = Subtarget.getWriteLatencyEntry(Class, 0)->Cycles;
+    if (Class->NumWriteLatencyEntries > 1)
+      Second = Subtarget.getWriteLatencyEntry(Class, 1)->Cycles;
+    InOrder = !Class->RetireOOO;
   }
-  return json::Array{Latency, Issue, Busy};
+  return json::Array{Latency, Issue, Busy, json::Array{First.value_or(Latency), Second.value_or(Latency)},
+                     InOrder};
 }
 
 int main(int, char **Arguments) {
