@@ -2,12 +2,16 @@
 //!
 //! Start at [`driver::Job`], which compiles a module as `wavesat opt` does.
 
+mod backend;
+mod bdd;
 pub mod bridge;
 pub mod cost;
 pub mod driver;
 pub mod files;
 pub mod machine;
 pub mod optimizer;
+mod program;
 pub mod report;
 pub mod rules;
+mod search;
 pub mod validate;

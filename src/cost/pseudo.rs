@@ -2,7 +2,7 @@
 
 use super::Target;
 use super::class::Class;
-use crate::machine::{Bank, Encoding, Instr, Opcode, Operand, Reg};
+use crate::machine::{Bank, Encoding, Instr, Opcode, Operand, Reg, is_inline};
 use crate::opcode;
 
 /// `count` hardware instructions like `opcode`.
@@ -61,21 +61,4 @@ pub(super) fn bytes(instr: &Instr, Expansion { opcode, count }: Expansion) -> u6
             _ => false,
         });
     u64::from(count) * (u64::from(opcode.info().size.max(4)) + 4 * u64::from(has_literal))
-}
-
-/// Whether a constant has an encoding of its own: a small integer, a small power of two or 1/2π.
-fn is_inline(value: i64, bits: u16) -> bool {
-    const POWERS: [f32; 4] = [0.5, 1.0, 2.0, 4.0];
-    match bits {
-        64 => {
-            (-16..=64).contains(&value)
-                || POWERS.map(f64::from).contains(&f64::from_bits(value as u64).abs())
-                || value == 0x3fc4_5f30_6dc9_c882
-        }
-        _ => {
-            (-16..=64).contains(&(value as i32))
-                || POWERS.contains(&f32::from_bits(value as u32).abs())
-                || value == 0x3e22_f983
-        }
-    }
 }

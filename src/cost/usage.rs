@@ -63,13 +63,12 @@ fn move_whole_wave_vgprs(used: &mut UnitSet, context: &Context) {
 /// unused quad above the inputs.
 fn move_frame_registers(used: &mut UnitSet, function: &Function) {
     let context = &function.context;
-    let first_of = |key| context.info(key)?.strip_prefix("'$sgpr")?.split(['_', '\'']).next()?.parse::<u16>().ok();
-    if let Some(pointer) = first_of("stackPtrOffsetReg")
+    if let Some(pointer) = context.first_sgpr("stackPtrOffsetReg")
         && !function.instrs().any(|instr| instr.opcode.info().call)
     {
         used.remove(Unit::sgpr(pointer));
     }
-    let Some(descriptor) = first_of("scratchRSrcReg") else { return };
+    let Some(descriptor) = context.scratch_descriptor() else { return };
     let quad = |first: u16| (first..first + 4).map(Unit::sgpr);
     if function.slots.is_empty() && !quad(descriptor).any(|unit| used.contains(unit)) {
         return;

@@ -40,8 +40,11 @@ impl Context {
 
     /// 9 for gfx90a, 11 for gfx1100.
     pub fn generation(&self) -> u8 {
-        let digits = self.cpu.trim_start_matches("gfx");
-        digits.get(..digits.len().saturating_sub(2)).and_then(|major| major.parse().ok()).unwrap_or(0)
+        match self.cpu.as_bytes() {
+            [b'g', b'f', b'x', b'1', units @ b'0'..=b'9', _, _] => 10 + units - b'0',
+            [b'g', b'f', b'x', major @ b'6'..=b'9', _, _] => major - b'0',
+            _ => 0,
+        }
     }
 
     pub fn wave64(&self) -> bool {
@@ -76,6 +79,16 @@ impl Context {
         self.is_shader()
             || KERNEL_CONVENTIONS.contains(&self.calling_convention)
             || self.info("isEntryFunction") == Some("true")
+    }
+
+    /// The first SGPR of the buffer descriptor for scratch, where there is one.
+    pub fn scratch_descriptor(&self) -> Option<u16> {
+        self.first_sgpr("scratchRSrcReg")
+    }
+
+    /// The number of the SGPR, or of the first of a tuple, that [`Context::function_info`] has for `key`.
+    pub fn first_sgpr(&self, key: &str) -> Option<u16> {
+        self.info(key)?.strip_prefix("'$sgpr")?.split(['_', '\'']).next()?.parse().ok()
     }
 
     /// The text after `key:` in [`Context::function_info`].

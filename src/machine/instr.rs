@@ -3,7 +3,7 @@
 use super::{BlockId, Encoding, Opcode, Reg, SlotId, Unit, UnitSet};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The position of an instruction in the function that LLVM described.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug, Serialize, Deserialize)]
@@ -48,6 +48,14 @@ pub enum Operand {
 }
 
 impl Operand {
+    pub fn read(reg: Reg) -> Operand {
+        Operand::Reg(RegOperand::read(reg))
+    }
+
+    pub fn write(reg: Reg) -> Operand {
+        Operand::Reg(RegOperand::write(reg))
+    }
+
     pub fn reg(&self) -> Option<&RegOperand> {
         match self {
             Operand::Reg(reg) => Some(reg),
@@ -213,6 +221,38 @@ impl Instr {
         self.regs().filter(|reg| !reg.def && !reg.undef)
     }
 
+    pub fn regs_mut(&mut self) -> impl Iterator<Item = &mut RegOperand> {
+        self.operands.iter_mut().filter_map(|operand| match operand {
+            Operand::Reg(reg) => Some(reg),
+            _ => None,
+        })
+    }
+
+    /// The register at this position, if that operand is one.
+    pub fn reg(&self, position: usize) -> Option<Reg> {
+        Some(self.operands.get(position)?.reg()?.reg)
+    }
+
+    /// Each dword that is read. Writing half a register reads the other half.
+    pub fn read_units(&self) -> impl Iterator<Item = Unit> {
+        let is_read = |operand: &&RegOperand| if operand.def { operand.reg.half.is_some() } else { !operand.undef };
+        self.regs().filter(is_read).flat_map(|read| read.reg.units())
+    }
+
+    pub fn written_units(&self) -> impl Iterator<Item = Unit> {
+        self.defs().flat_map(|def| def.reg.units())
+    }
+
+    pub fn reads(&self, unit: Unit) -> bool {
+        self.uses().any(|read| read.reg.contains(unit))
+    }
+
+    /// Whether part of the old value of a definition lives on, in other lanes or in the other half.
+    pub fn keeps_part_of(&self, def: &RegOperand) -> bool {
+        def.reg.half.is_some()
+            || def.reg.first.is_vector() && self.uses().any(|read| read.implicit && read.reg.overlaps(def.reg))
+    }
+
     pub fn writes(&self, unit: Unit) -> bool {
         self.defs().any(|def| def.reg.contains(unit))
     }
@@ -238,6 +278,17 @@ impl Opcode {
     /// Whether a lane's result may depend on other lanes of a vector operand, or the instruction
     /// reads or writes lanes that exec switches off.
     pub fn crosses_lanes(self) -> bool {
+        static KNOWN: [OnceLock<bool>; Opcode::COUNT] = [const { OnceLock::new() }; Opcode::COUNT];
+        *KNOWN[self.index()].get_or_init(|| self.is_cross_lane_by_name())
+    }
+
+    /// Whether it may read a lane that exec switches off. Matrix instructions need all lanes active.
+    pub fn reads_inactive_lanes(self) -> bool {
+        let is_matrix = [Encoding::Mfma, Encoding::Wmma, Encoding::Swmmac].iter().any(|&kind| self.is(kind));
+        self.crosses_lanes() && !is_matrix && self != crate::opcode!("V_READFIRSTLANE_B32")
+    }
+
+    fn is_cross_lane_by_name(self) -> bool {
         use Encoding::*;
         const BY_NAME: [&str; 9] = [
             "V_READLANE",

@@ -4,8 +4,12 @@
 
 mod cfg;
 mod context;
+mod effect;
+mod encoding;
 mod function;
 mod instr;
+mod lanes;
+mod memory;
 mod normalize;
 mod opcode;
 mod parse;
@@ -16,7 +20,10 @@ pub use cfg::Cfg;
 pub use context::Context;
 pub use function::{Block, BlockId, Function, Slot, SlotId};
 pub use instr::{Access, AccessId, AddressSpace, Instr, InstrId, Operand, RegOperand};
-pub use normalize::normalize;
+pub use effect::Effect;
+pub use encoding::is_inline;
+pub use memory::{Family, MemoryForm};
+pub use normalize::{end_of_vector_code, normalize};
 pub use opcode::{Encoding, Opcode, OpcodeInfo, OperandInfo, RegClass, TIMING_MODELS, Timing};
 pub use parse::ParseError;
 pub use reg::{Bank, Half, Reg, Unit, UnitSet};

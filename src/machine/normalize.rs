@@ -1,28 +1,37 @@
 //! Removes LLVM's bookkeeping from a function, so that operands say what the hardware does.
 
-use super::{Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet};
+use super::lanes::mark_partial_writes;
+use super::{Context, Effect, Encoding, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet};
 use crate::opcode;
 
 /// Returns the same program in the form that the optimizer and the checks read:
 ///
 /// - `_term` opcodes are their ordinary twins, and `KILL` is gone;
 /// - implicit operands that only mark a tuple as live are gone;
-/// - a `COPY` into a vector register reads exec;
+/// - an instruction names the hidden state that it reads and writes: exec, M0, SCC and MODE;
+/// - a vector write whose old lanes may be read later also reads its destination;
 /// - a register that holds no value is never read, nor handed to a successor that lists it as
 ///   live: the use is `undef`, or an `IMPLICIT_DEF` comes first.
 pub fn normalize(function: &Function) -> Function {
     let mut normal = function.clone();
     let context = &function.context;
+    for block in &mut normal.blocks {
+        block.instrs.retain(|instr| instr.opcode != opcode!("KILL"));
+        for instr in &mut block.instrs {
+            remove_bookkeeping(instr);
+            name_hidden_state(instr, context);
+        }
+    }
+    mark_partial_writes(&mut normal);
     let mut always_defined = context.reserved;
     always_defined.extend((108..256).map(Unit).filter(|&unit| unit != Unit::SCC));
     for (block, original) in normal.blocks.iter_mut().zip(&function.blocks) {
         let mut defined = block.live_in.union(&always_defined);
         if !context.tracks_liveness {
-            defined.extend((0..Unit::COUNT as u16).map(Unit));
+            defined.extend((0..Unit::COUNT as u32).map(Unit));
         }
         let mut instrs = Vec::with_capacity(block.instrs.len());
-        for mut instr in block.instrs.drain(..).filter(|instr| instr.opcode != opcode!("KILL")) {
-            remove_bookkeeping(&mut instr);
+        for mut instr in block.instrs.drain(..) {
             if !instr.is_debug() {
                 define_uses(&mut instr, &mut defined, &mut instrs);
             }
@@ -52,7 +61,11 @@ fn remove_bookkeeping(instr: &mut Instr) {
     let name = instr.name();
     let only_markers = matches!(name, "COPY" | "IMPLICIT_DEF" | "SI_SPILL_S32_TO_VGPR" | "SI_RESTORE_S32_FROM_VGPR");
     if only_markers {
-        instr.operands.truncate(info.operands.len());
+        // A copy that reads its own destination keeps the other lanes on purpose.
+        let result = instr.defs().next().map(|def| def.reg).filter(|reg| name == "COPY" && reg.first.is_vector());
+        let extra = instr.operands.split_off(info.operands.len());
+        let keeps_lanes = |operand: &Operand| operand.reg().is_some_and(|read| !read.def && Some(read.reg) == result);
+        instr.operands.extend(extra.into_iter().filter(keeps_lanes));
     } else if info.defs > 0 && !info.call && !name.contains("MOVREL") && !name.contains("indirect") {
         let declared = info.operands.len() + info.implicit_defs.len() + info.implicit_uses.len();
         let results: Vec<Reg> = instr.defs().filter(|def| !def.implicit).map(|def| def.reg).collect();
@@ -64,8 +77,31 @@ fn remove_bookkeeping(instr: &mut Instr) {
             position <= declared || !operand.reg().is_some_and(is_marker)
         });
     }
-    if name == "COPY" && instr.defs().any(|def| def.reg.first.is_vector()) {
-        instr.operands.push(Operand::Reg(RegOperand::read(Reg::EXEC).implicit()));
+}
+
+fn name_hidden_state(instr: &mut Instr, context: &Context) {
+    let info = instr.opcode.info();
+    let ends_wave = instr.name().starts_with("S_ENDPGM");
+    let foreign = info.call || instr.is_opaque() || (info.returns && !ends_wave);
+    let unknown = matches!(instr.effect(), Effect::Ordered | Effect::Wall) && !info.branch && !ends_wave;
+    let copies_lanes = instr.opcode == opcode!("COPY") && instr.defs().any(|def| def.reg.first.is_vector());
+    // Up to gfx8, M0 limits the flat accesses that reach LDS, in this function or in another.
+    let limits_lds = context.generation() <= 8 && (foreign || instr.opcode.is(Encoding::Flat));
+    let reads = [
+        (Reg::EXEC, foreign || unknown || copies_lanes),
+        (Reg::M0, limits_lds || info.call || instr.is_opaque()),
+        (Reg::MODE, foreign),
+    ];
+    for (reg, _) in reads.into_iter().filter(|read| read.1) {
+        if !instr.uses().any(|read| read.implicit && read.reg.first == reg.first) {
+            instr.operands.push(Operand::Reg(RegOperand::read(reg).implicit()));
+        }
+    }
+    let sets_mode = info.call || instr.is_opaque() || instr.name().starts_with("S_SETREG");
+    for (reg, written) in [(Reg::M0, info.call), (Reg::SCC, info.call), (Reg::MODE, sets_mode)] {
+        if written && !instr.writes(reg.first) {
+            instr.operands.push(Operand::Reg(RegOperand::write(reg).implicit()));
+        }
     }
 }
 
@@ -91,7 +127,7 @@ fn implicit_def(unit: Unit) -> Instr {
 
 /// Where the lanes that leave the block are all still active: before its branches, and before a
 /// closing exec write that they depend on.
-fn end_of_vector_code(instrs: &[Instr]) -> usize {
+pub fn end_of_vector_code(instrs: &[Instr]) -> usize {
     let branches = instrs.iter().position(|instr| instr.opcode.info().terminator).unwrap_or(instrs.len());
     let on_exec = instrs[branches..].iter().any(|instr| instr.name().starts_with("S_CBRANCH_EXEC"));
     match instrs[..branches].iter().rposition(|instr| !instr.is_debug()) {

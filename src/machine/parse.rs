@@ -189,7 +189,7 @@ fn reg(text: &str) -> Option<Reg> {
     let (first, last) = rest.trim_matches(['[', ']']).split_once(':').unwrap_or((rest, rest));
     let (first, last): (u8, u8) = (first.parse().ok()?, last.parse().ok()?);
     let width = last.checked_sub(first)?.checked_add(1)?;
-    (u16::from(last) < count).then_some(Reg { first: Unit(base + u16::from(first)), width, half })
+    (u32::from(last) < count).then_some(Reg { first: Unit(base + u32::from(first)), width, half })
 }
 
 fn access(text: &str) -> Option<Access> {

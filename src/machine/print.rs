@@ -8,10 +8,15 @@ impl Display for Reg {
         if let Some(name) = self.special_name() {
             return out.write_str(&name.to_lowercase());
         }
+        let mut number = u32::from(self.first.number());
+        if self.first.is_variable() {
+            number = self.first.index() as u32;
+            out.write_str("%")?;
+        }
         let (file, number) = match self.bank() {
-            Bank::Sgpr => ("s", self.first.number()),
-            Bank::Vgpr => ("v", self.first.number()),
-            Bank::Agpr => ("a", self.first.number()),
+            Bank::Sgpr => ("s", number),
+            Bank::Vgpr => ("v", number),
+            Bank::Agpr => ("a", number),
             Bank::Special if self.first < Unit::M0 => ("ttmp", self.first.0 - 108),
             Bank::Special => ("special", self.first.0),
         };
@@ -19,7 +24,7 @@ impl Display for Reg {
             (_, Some(Half::Low)) => write!(out, "{file}{number}.l"),
             (_, Some(Half::High)) => write!(out, "{file}{number}.h"),
             (1, None) => write!(out, "{file}{number}"),
-            (width, None) => write!(out, "{file}[{number}:{}]", number + u16::from(width) - 1),
+            (width, None) => write!(out, "{file}[{number}:{}]", number + u32::from(width) - 1),
         }
     }
 }

@@ -5,8 +5,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use std::sync::LazyLock;
 
 /// One 32-bit register. SGPRs, VCC, M0 and exec have their gfx9 operand encodings as numbers.
+///
+/// Inside the optimizer, units from [`Unit::COUNT`] on are variables that have no register yet.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
-pub struct Unit(pub u16);
+pub struct Unit(pub u32);
+
+/// A variable keeps its bank above this bit.
+const BANK_SHIFT: u32 = 28;
 
 /// The register file that a unit belongs to. VCC counts as two SGPRs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
@@ -30,38 +35,59 @@ impl Unit {
     const NULL: Unit = Unit(144);
 
     pub const fn sgpr(index: u16) -> Unit {
-        Unit(index)
+        Unit(index as u32)
     }
 
     pub const fn vgpr(index: u16) -> Unit {
-        Unit(256 + index)
+        Unit(256 + index as u32)
     }
 
     pub const fn agpr(index: u16) -> Unit {
-        Unit(512 + index)
+        Unit(512 + index as u32)
+    }
+
+    pub fn physical(bank: Bank, number: u16) -> Unit {
+        match bank {
+            Bank::Sgpr | Bank::Special => Unit::sgpr(number),
+            Bank::Vgpr => Unit::vgpr(number),
+            Bank::Agpr => Unit::agpr(number),
+        }
+    }
+
+    pub fn variable(bank: Bank, index: usize) -> Unit {
+        Unit((bank as u32 + 1) << BANK_SHIFT | index as u32)
+    }
+
+    pub fn is_variable(self) -> bool {
+        self.0 >> BANK_SHIFT != 0
     }
 
     pub fn bank(self) -> Bank {
-        match self.0 {
-            0..108 => Bank::Sgpr,
-            108..256 => Bank::Special,
-            256..512 => Bank::Vgpr,
-            _ => Bank::Agpr,
+        match (self.0 >> BANK_SHIFT, self.0) {
+            (1, _) | (0, 0..108) => Bank::Sgpr,
+            (2, _) | (0, 256..512) => Bank::Vgpr,
+            (3, _) | (0, 512..) => Bank::Agpr,
+            _ => Bank::Special,
         }
     }
 
     /// The number within its bank: 5 for `v5`.
     pub fn number(self) -> u16 {
-        self.0 % 256
+        (self.0 % 256) as u16
     }
 
+    /// Distinct for all registers and variables of a function.
     pub fn index(self) -> usize {
-        self.0.into()
+        (self.0 % (1 << BANK_SHIFT)) as usize
+    }
+
+    pub fn plus(self, offset: usize) -> Unit {
+        Unit(self.0 + offset as u32)
     }
 
     /// Whether each lane has a value of its own here.
     pub fn is_vector(self) -> bool {
-        self.0 >= 256
+        matches!(self.bank(), Bank::Vgpr | Bank::Agpr)
     }
 
     pub fn is_exec(self) -> bool {
@@ -105,15 +131,20 @@ impl Reg {
     }
 
     pub fn units(self) -> impl DoubleEndedIterator<Item = Unit> + ExactSizeIterator + Clone {
-        (self.first.0..self.first.0 + u16::from(self.width)).map(Unit)
+        (self.first.0..self.first.0 + u32::from(self.width)).map(Unit)
     }
 
     pub fn bank(self) -> Bank {
         self.first.bank()
     }
 
+    /// `width` dwords, from the one at `offset`.
+    pub fn part(self, offset: usize, width: u8) -> Reg {
+        Reg::new(self.first.plus(offset), width)
+    }
+
     pub fn contains(self, unit: Unit) -> bool {
-        (self.first.0..self.first.0 + u16::from(self.width)).contains(&unit.0)
+        (self.first.0..self.first.0 + u32::from(self.width)).contains(&unit.0)
     }
 
     pub fn overlaps(self, other: Reg) -> bool {
@@ -127,7 +158,7 @@ impl Reg {
 
     /// LLVM's name for a register outside the three numbered files.
     pub(super) fn special_name(self) -> Option<&'static str> {
-        let named = |&&(_, first, width): &&(&str, u16, u8)| Reg::new(Unit(first), width) == self;
+        let named = |&&(_, first, width): &&(&str, u32, u8)| Reg::new(Unit(first), width) == self;
         SPECIALS.iter().find(named).map(|special| special.0)
     }
 
@@ -137,7 +168,7 @@ impl Reg {
     }
 }
 
-const SPECIALS: &[(&str, u16, u8)] = &[
+const SPECIALS: &[(&str, u32, u8)] = &[
     ("VCC", 106, 2),
     ("VCC_LO", 106, 1),
     ("VCC_HI", 107, 1),
@@ -203,8 +234,8 @@ fn parse_table_line(line: &str) -> Option<Reg> {
         Some((number, "HI16")) => (number, Some(Half::High)),
         Some(_) => return None,
     };
-    let (number, width): (u16, u8) = (number.parse().ok()?, width.parse().ok()?);
-    (number + u16::from(width) <= count).then_some(Reg { first: Unit(base + number), width, half })
+    let (number, width): (u32, u8) = (number.parse().ok()?, width.parse().ok()?);
+    (number + u32::from(width) <= count).then_some(Reg { first: Unit(base + number), width, half })
 }
 
 fn from_llvm(number: u16) -> Option<Reg> {
@@ -231,7 +262,7 @@ pub struct UnitSet([u64; Unit::COUNT / 64]);
 
 impl UnitSet {
     pub fn contains(&self, unit: Unit) -> bool {
-        self.0[unit.index() / 64] >> (unit.0 % 64) & 1 != 0
+        self.0.get(unit.index() / 64).is_some_and(|word| word >> (unit.0 % 64) & 1 != 0)
     }
 
     pub fn insert(&mut self, unit: Unit) {
@@ -259,9 +290,9 @@ impl UnitSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Unit> + use<> {
-        self.0.into_iter().zip((0..).step_by(64)).flat_map(|(mut word, base): (u64, u16)| {
+        self.0.into_iter().zip((0..).step_by(64)).flat_map(|(mut word, base): (u64, u32)| {
             std::iter::from_fn(move || {
-                let bit = (word != 0).then(|| word.trailing_zeros() as u16)?;
+                let bit = (word != 0).then(|| word.trailing_zeros())?;
                 word &= word - 1;
                 Some(Unit(base + bit))
             })

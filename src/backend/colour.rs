@@ -1,0 +1,269 @@
+//! Gives each group of variables its registers.
+
+use super::dual;
+use super::groups::{Group, Groups};
+use crate::machine::{Bank, Encoding, Instr, Unit, UnitSet};
+use crate::program::{Intervals, Liveness, Point, Program, as_move};
+use smallvec::SmallVec;
+use std::cmp::Reverse;
+use std::ops::Range;
+
+/// A set of the registers of one bank, by number.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Mask([u128; 2]);
+
+impl Mask {
+    fn of(units: &UnitSet, bank: Bank) -> Mask {
+        let mut mask = Mask::default();
+        units.iter().filter(|unit| unit.bank() == bank).for_each(|unit| mask.insert(unit.number().into()));
+        mask
+    }
+
+    fn insert(&mut self, number: usize) {
+        self.0[number / 128] |= 1 << (number % 128);
+    }
+
+    fn contains(self, number: usize) -> bool {
+        number < 256 && self.0[number / 128] >> (number % 128) & 1 != 0
+    }
+
+    fn or(self, other: Mask) -> Mask {
+        Mask([self.0[0] | other.0[0], self.0[1] | other.0[1]])
+    }
+
+    fn and(self, other: Mask) -> Mask {
+        Mask([self.0[0] & other.0[0], self.0[1] & other.0[1]])
+    }
+
+    fn without(self, other: Mask) -> Mask {
+        self.and(Mask(other.0.map(|word| !word)))
+    }
+
+    fn shifted_down(self, by: usize) -> Mask {
+        match by {
+            0 => self,
+            1..128 => Mask([self.0[0] >> by | self.0[1] << (128 - by), self.0[1] >> by]),
+            _ => Mask([self.0[1].checked_shr(by as u32 - 128).unwrap_or(0), 0]),
+        }
+    }
+
+    /// The numbers that leave `remainder` when divided by 1, 2 or 4.
+    fn congruent(remainder: usize, modulus: usize) -> Mask {
+        Mask([(u128::MAX / ((1 << modulus) - 1)) << (remainder % modulus); 2])
+    }
+
+    fn lowest(self) -> Option<usize> {
+        let word = self.0.iter().position(|&word| word != 0)?;
+        Some(128 * word + self.0[word].trailing_zeros() as usize)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Wishes {
+    /// Points at which reusing the register is legal, but costs a wait or breaks a clause.
+    shadows: SmallVec<[Range<Point>; 1]>,
+    /// The other ends of its copies.
+    same: SmallVec<[Unit; 1]>,
+    /// Units whose numbers should differ from its own in these bits.
+    differ: SmallVec<[(Unit, u32); 2]>,
+    /// The short encoding of some instruction needs it in VCC.
+    vcc: bool,
+}
+
+struct Colourer<'a> {
+    intervals: &'a Intervals,
+    wishes: &'a [Wishes],
+    allowed: Mask,
+    taken: Vec<Mask>,
+    shadowed: Vec<Mask>,
+    numbers: &'a mut [Option<u8>],
+}
+
+/// Replaces all variables but cells by `allowed` registers. On failure, names the bank that ran out.
+pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Result<(), Bank> {
+    let intervals = Intervals::new(program, &Liveness::new(program));
+    let (groups, wishes) = (Groups::new(program), wishes(program, &intervals));
+    let mut numbers: Vec<Option<u8>> = (0..program.units).map(|index| (index < Unit::COUNT).then_some(index as u8)).collect();
+    for bank in super::dag::BANKS {
+        let span = |group: &Group| {
+            let segments = group.units().flat_map(|unit| &intervals.segments[unit.index()]);
+            segments.fold((Point::MAX, 0), |(start, length), it| (start.min(it.start), length + it.end - it.start))
+        };
+        let mut order: Vec<&Group> = groups.all.iter().filter(|group| group.first.bank() == bank).collect();
+        if order.is_empty() {
+            continue;
+        }
+        order.sort_by_cached_key(|group| match wants_vcc(program, group, &wishes) {
+            true => (Reverse(usize::MAX), span(group).1),
+            false => (Reverse(group.width), span(group).0),
+        });
+        let fixed = fixed_registers(program, &intervals, bank);
+        let succeeds = (0..attempts).any(|attempt| {
+            let mut colourer = Colourer {
+                intervals: &intervals,
+                wishes: &wishes,
+                allowed: Mask::of(allowed, bank),
+                taken: fixed.clone(),
+                shadowed: vec![Mask::default(); intervals.points],
+                numbers: &mut numbers,
+            };
+            order.iter().flat_map(|group| group.units()).for_each(|unit| colourer.numbers[unit.index()] = None);
+            // What found no room goes first next time. Wishes fragment the file, so they are given up.
+            let (placed, failed): (Vec<&Group>, Vec<&Group>) =
+                order.iter().partition(|group| colourer.place(program, group, attempt < attempts / 3).is_some());
+            order = [&failed[..], &placed].concat();
+            failed.is_empty()
+        });
+        if !succeeds {
+            return Err(bank);
+        }
+    }
+    for operand in program.code.blocks.iter_mut().flat_map(|block| &mut block.instrs).flat_map(Instr::regs_mut) {
+        let first = &mut operand.reg.first;
+        if let Some(number) = numbers[first.index()].filter(|_| first.is_variable()) {
+            *first = Unit::physical(first.bank(), number.into());
+        }
+    }
+    Ok(())
+}
+
+fn may_be_vcc(program: &Program, group: &Group) -> bool {
+    group.first.bank() == Bank::Sgpr && group.takes_vcc && group.width == usize::from(program.exec().width)
+}
+
+fn wants_vcc(program: &Program, group: &Group, wishes: &[Wishes]) -> bool {
+    may_be_vcc(program, group) && wishes[group.first.index()].vcc
+}
+
+fn fixed_registers(program: &Program, intervals: &Intervals, bank: Bank) -> Vec<Mask> {
+    let mut taken = vec![Mask::default(); intervals.points];
+    for unit in intervals.units.iter().filter(|unit| !unit.is_variable() && unit.bank() == bank) {
+        let points = intervals.segments[unit.index()].iter().flat_map(|segment| segment.start..segment.end);
+        points.for_each(|point| taken[point as usize].insert(unit.number().into()));
+    }
+    for block in program.code.block_ids() {
+        for (position, instr) in program.instrs(block).iter().enumerate() {
+            if let Some(clobbered) = instr.clobbers() {
+                let after = &mut taken[intervals.point(block, position) as usize + 1];
+                *after = after.or(Mask::of(clobbered, bank));
+            }
+        }
+    }
+    taken
+}
+
+fn wishes(program: &Program, intervals: &Intervals) -> Vec<Wishes> {
+    let mut wishes = vec![Wishes::default(); program.units];
+    let (replays, dual_issue) = (program.context().xnack(), dual::has_dual_issue(program));
+    let is_memory = |instr: &Instr| {
+        (instr.opcode.info().may_load || instr.opcode.info().may_store) && !instr.opcode.is(Encoding::Ds)
+    };
+    for block in program.code.block_ids() {
+        let instrs = program.instrs(block);
+        for (position, instr) in instrs.iter().enumerate() {
+            let point = intervals.point(block, position);
+            let until = |is_end: &dyn Fn(&Instr) -> bool| {
+                let rest = &instrs[position + 1..instrs.len().min(position + 64)];
+                point..intervals.point(block, position + 1 + rest.iter().position(is_end).unwrap_or(rest.len()))
+            };
+            if let Some((to, from)) = as_move(instr).and_then(|(to, from)| Some((to, from.reg()?.reg))) {
+                if to.bank() == from.bank() {
+                    wishes[to.first.index()].same.push(from.first);
+                    wishes[from.first.index()].same.push(to.first);
+                }
+            } else if is_memory(instr) {
+                for unit in instr.written_units().filter(|&unit| !intervals.is_live(unit, point + 2)) {
+                    wishes[unit.index()].shadows.push(until(&|later| later.read_units().any(|read| instr.writes(read))));
+                }
+                let in_flight = match instr.opcode.is(Encoding::Export) {
+                    true => until(&|_| false),
+                    false => until(&|later| !is_memory(later)),
+                };
+                let is_at_risk = |unit: &Unit| replays || !unit.is_vector() || instr.opcode.is(Encoding::Export);
+                instr.read_units().filter(is_at_risk).for_each(|unit| wishes[unit.index()].shadows.push(in_flight.clone()));
+            } else if instr.opcode.is(Encoding::Vop3) && instr.opcode.has_short_twin() {
+                let masks = instr.declared().filter(|(_, it)| it.class.is_some_and(|class| class.sgpr && !class.vgpr));
+                masks.filter_map(|(operand, _)| operand.reg()).for_each(|mask| wishes[mask.reg.first.index()].vcc = true);
+            }
+        }
+        for (_, first, second) in if dual_issue { dual::pairs(instrs) } else { Vec::new() } {
+            for (a, b, bits) in dual::bank_wishes(&first, &second) {
+                wishes[a.index()].differ.push((b, bits));
+                wishes[b.index()].differ.push((a, bits));
+            }
+        }
+    }
+    wishes
+}
+
+impl Colourer<'_> {
+    fn points(&self, unit: Unit) -> impl Iterator<Item = Range<usize>> {
+        self.intervals.segments[unit.index()].iter().map(|segment| segment.start as usize..segment.end as usize)
+    }
+
+    fn shadows(&self, unit: Unit) -> impl Iterator<Item = Range<usize>> {
+        self.wishes[unit.index()].shadows.iter().map(|points| points.start as usize..points.end as usize)
+    }
+
+    fn place(&mut self, program: &Program, group: &Group, grants_wishes: bool) -> Option<()> {
+        let union = |rows: &[Mask], ranges: &mut dyn Iterator<Item = Range<usize>>| {
+            ranges.fold(Mask::default(), |all, points| rows[points].iter().fold(all, |all, &row| all.or(row)))
+        };
+        let mut allowed = self.allowed;
+        if group.low_only {
+            allowed.0[1] = 0;
+        }
+        let vcc = usize::from(Unit::VCC_LO.number());
+        if group.first.bank() == Bank::Sgpr && !may_be_vcc(program, group) {
+            allowed.0[0] &= (1 << vcc) - 1;
+        }
+        let mut legal = Mask::congruent(group.first.index(), group.align);
+        let mut quiet = legal;
+        for (offset, unit) in group.units().enumerate() {
+            let free = allowed.without(union(&self.taken, &mut self.points(unit)));
+            legal = legal.and(free.shifted_down(offset));
+            if grants_wishes {
+                let busy = union(&self.shadowed, &mut self.points(unit)).or(union(&self.taken, &mut self.shadows(unit)));
+                quiet = quiet.and(free.without(busy).shifted_down(offset));
+            }
+        }
+        if group.first.bank() == Bank::Sgpr && group.width == 2 {
+            legal.0[0] &= !(1 << (vcc - 1));
+        }
+        let mut hints = group.units().enumerate().flat_map(|(offset, unit)| {
+            let partners = self.wishes[unit.index()].same.iter().filter_map(|partner| self.numbers[partner.index()]);
+            partners.filter_map(move |number| usize::from(number).checked_sub(offset))
+        });
+        let start = match hints.find(|&start| legal.contains(start)) {
+            Some(start) => start,
+            None if wants_vcc(program, group, self.wishes) && legal.contains(vcc) => vcc,
+            None if grants_wishes => self.best_bank(group, legal, quiet.and(legal))?,
+            None => legal.lowest()?,
+        };
+        drop(hints);
+        for (unit, number) in group.units().zip(start..) {
+            self.numbers[unit.index()] = Some(number as u8);
+            for segment in &self.intervals.segments[unit.index()] {
+                self.taken[segment.start as usize..segment.end as usize].iter_mut().for_each(|row| row.insert(number));
+            }
+            for points in &self.wishes[unit.index()].shadows {
+                self.shadowed[points.start as usize..points.end as usize].iter_mut().for_each(|row| row.insert(number));
+            }
+        }
+        Some(())
+    }
+
+    fn best_bank(&self, group: &Group, legal: Mask, quiet: Mask) -> Option<usize> {
+        let clashes = |start: usize| {
+            let wishes = group.units().zip(start..).flat_map(|(unit, number)| {
+                self.wishes[unit.index()].differ.iter().map(move |&(other, bits)| (number, other, bits))
+            });
+            let clash = |&(number, other, bits): &(usize, Unit, u32)| {
+                self.numbers[other.index()].is_some_and(|theirs| (u32::from(theirs) ^ number as u32) & bits == 0)
+            };
+            wishes.filter(clash).count()
+        };
+        let starts = (0..4).flat_map(|bank| [quiet, legal].map(|among| among.and(Mask::congruent(bank, 4)).lowest()));
+        starts.flatten().min_by_key(|&start| (clashes(start) + usize::from(!quiet.contains(start)), start))
+    }
+}

@@ -1,0 +1,290 @@
+//! Brings pressure under a limit by taking values out of registers between their uses. An evicted
+//! value is computed or loaded again where it is next read, or comes back from a cell.
+
+use super::remat::Recipes;
+use crate::cost::Weights;
+use crate::machine::{Bank, BlockId, Instr, Operand, Reg, Unit, end_of_vector_code};
+use crate::opcode;
+use crate::program::{CELLS, Intervals, Liveness, Point, Program};
+use ordered_float::OrderedFloat;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::Range;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Touch {
+    Read,
+    Write,
+    /// The end of the block before a loop that reads the value: a better place to bring it back.
+    LoopEntry,
+}
+
+/// Neighbouring variables that are always read and written together.
+struct Piece {
+    reg: Reg,
+    touches: Vec<(Point, Touch)>,
+    /// The instruction that makes it again, if it needs no cell.
+    recipe: Option<Instr>,
+    /// What it still costs to keep a copy in a cell.
+    store_cost: f64,
+    reload_cost: f64,
+    evicted_at: Vec<Point>,
+    /// Another piece's recipe reads it.
+    kept: bool,
+}
+
+/// A stretch in which a piece is live and untouched, by the crowded points in it.
+struct Gap {
+    piece: usize,
+    points: Vec<Range<usize>>,
+    frequency: f64,
+}
+
+/// What one round of eviction did.
+#[derive(Default)]
+pub struct Evicted {
+    pub recomputed: u32,
+    pub spilled: u32,
+}
+
+struct Evictor<'a> {
+    program: &'a Program,
+    intervals: &'a Intervals,
+    /// The points over the limit, and by how much.
+    crowded: Vec<Point>,
+    excess: Vec<i32>,
+    pieces: Vec<Piece>,
+}
+
+/// `excess` tells by how much each point is over the limit. None if no eviction can be enough.
+pub fn evict(
+    program: &mut Program,
+    (liveness, intervals): (&Liveness, &Intervals),
+    bank: Bank,
+    excess: &[i32],
+    may_spill: bool,
+    weights: &Weights,
+) -> Option<Evicted> {
+    let (crowded, excess) = (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
+    let mut evictor = Evictor { program, intervals, crowded, excess, pieces: Vec::new() };
+    evictor.find_pieces(&Recipes::new(program, liveness, intervals), bank, may_spill, weights);
+    evictor.choose()?;
+    let mut evicted = Evicted::default();
+    let mut insertions: BTreeMap<BlockId, Vec<(usize, bool, Instr)>> = BTreeMap::new();
+    let mut units = program.units;
+    for piece in evictor.pieces.iter().filter(|piece| !piece.evicted_at.is_empty()) {
+        let cell = crate::program::fresh(&mut units, CELLS, piece.reg.width);
+        let reload = piece.recipe.clone().unwrap_or_else(|| program.copy(piece.reg, Operand::read(cell)));
+        for (block, position) in evictor.reload_sites(piece) {
+            insertions.entry(block).or_default().push((position, true, reload.clone()));
+            *(if piece.recipe.is_some() { &mut evicted.recomputed } else { &mut evicted.spilled }) += 1;
+        }
+        for &(point, _) in piece.touches.iter().filter(|touch| touch.1 == Touch::Write && piece.recipe.is_none()) {
+            let (block, position) = intervals.locate(program, point);
+            let position = position.expect("an instruction writes it");
+            let store = match program.instrs(block)[position].opcode == opcode!("IMPLICIT_DEF") {
+                true => program.undefined(cell),
+                false => program.copy(cell, Operand::read(piece.reg)),
+            };
+            insertions.entry(block).or_default().push((position + 1, false, store));
+        }
+    }
+    program.units = units;
+    for (block, mut new) in insertions {
+        new.sort_by_key(|&(position, is_reload, _)| (position, is_reload));
+        program.insert(block, new.into_iter().map(|(position, _, instr)| (position, instr)));
+    }
+    program.remove_dead_code();
+    program.split_webs();
+    Some(evicted)
+}
+
+impl Evictor<'_> {
+    fn frequency(&self, point: Point) -> f64 {
+        self.program.frequency(self.intervals.locate(self.program, point).0)
+    }
+
+    fn find_pieces(&mut self, recipes: &Recipes, bank: Bank, may_spill: bool, weights: &Weights) {
+        let program = self.program;
+        let mut touches: Vec<Vec<(Point, Touch)>> = vec![Vec::new(); program.units];
+        let mut stays = FxHashSet::default();
+        let mut starts_operand = vec![false; program.units + 1];
+        for &block in program.cfg.order() {
+            let mut in_whole_wave = false;
+            for (position, instr) in program.instrs(block).iter().enumerate() {
+                let point = self.intervals.point(block, position);
+                in_whole_wave = instr.name().starts_with("ENTER_STRICT") || in_whole_wave && !instr.writes(Unit::EXEC_LO);
+                let reads = instr.read_units().map(|unit| (unit, (point, Touch::Read)));
+                for (unit, touch) in reads.chain(instr.written_units().map(|unit| (unit, (point + 1, Touch::Write)))) {
+                    if unit.is_variable() && unit.bank() == bank {
+                        touches[unit.index()].push(touch);
+                        // A spill covers only the lanes that are active at the time.
+                        let hides_lanes = instr.defs().any(|def| def.reg.half.is_none() && instr.keeps_part_of(def));
+                        if unit.is_vector() && (in_whole_wave || hides_lanes || instr.opcode.reads_inactive_lanes()) {
+                            stays.insert(unit);
+                        }
+                    }
+                }
+                for reg in instr.regs().map(|operand| operand.reg) {
+                    starts_operand[reg.first.index()] = true;
+                    starts_operand[reg.first.index() + usize::from(reg.width)] = true;
+                }
+            }
+        }
+        let transfer = weights.instruction + weights.latency + if bank == Bank::Sgpr { 0.0 } else { weights.scratch };
+        for index in (Unit::COUNT..program.units).filter(|&index| starts_operand[index]) {
+            let first = Unit::variable(bank, index);
+            if touches[index].is_empty() || stays.contains(&first) {
+                continue;
+            }
+            let width = (1..).find(|&width| starts_operand[index + width]).expect("every operand ends");
+            let reg = Reg::new(first, width as u8);
+            let mut touches = std::mem::take(&mut touches[index]);
+            let recipe = recipes.recipe(reg, &touches.iter().map(|touch| touch.0).collect::<Vec<_>>());
+            if recipe.is_none() && !may_spill {
+                continue;
+            }
+            let writes = touches.iter().filter(|touch| touch.1 == Touch::Write);
+            let stores: f64 = writes.map(|touch| with_size(self.frequency(touch.0))).sum();
+            self.add_loop_entries(first, &mut touches);
+            let (store_cost, reload_cost) = match &recipe {
+                Some(recipe) if recipe.accesses.is_empty() => (0.0, weights.instruction + weights.latency),
+                Some(_) => (0.0, weights.instruction + weights.latency + weights.memory),
+                None => (stores * transfer * width as f64, transfer * width as f64),
+            };
+            self.pieces.push(Piece { reg, touches, recipe, store_cost, reload_cost, evicted_at: Vec::new(), kept: false });
+        }
+    }
+
+    fn add_loop_entries(&self, unit: Unit, touches: &mut Vec<(Point, Touch)>) {
+        let (program, cfg) = (self.program, &self.program.cfg);
+        for at in 0..touches.len() {
+            for header in cfg.loops(self.intervals.locate(program, touches[at].0).0) {
+                let before = cfg.immediate_dominator(header).expect("the entry heads no loop");
+                let instrs = program.instrs(before);
+                let point = self.intervals.point(before, end_of_vector_code(instrs));
+                // Exec is right at the end of that block only if the loop goes on to use it.
+                let mut on_exec = program.instrs(header).iter().filter(|instr| instr.reads(Unit::EXEC_LO) || instr.writes(Unit::EXEC_LO));
+                let keeps_exec = on_exec.next().is_some_and(|first| first.regs().any(|it| it.reg.first.is_vector()));
+                let is_plain = cfg.successors(before) == [header] && (keeps_exec && !program.has_helper_lanes || !unit.is_vector());
+                if is_plain && self.intervals.is_live(unit, self.intervals.point(header, 0) - 1) && self.intervals.is_live(unit, point - 1) {
+                    touches.push((point, Touch::LoopEntry));
+                }
+            }
+        }
+        touches.sort_unstable();
+        touches.dedup();
+    }
+
+    fn gaps(&self) -> Vec<Gap> {
+        let mut gaps = Vec::new();
+        let crowded_from = |point: Point| self.crowded.partition_point(|&crowded| crowded < point);
+        for (number, piece) in self.pieces.iter().enumerate() {
+            let mut by_next_touch: BTreeMap<usize, Vec<Range<usize>>> = BTreeMap::new();
+            for segment in &self.intervals.segments[piece.reg.first.index()] {
+                let mut next = piece.touches.partition_point(|touch| touch.0 < segment.start);
+                let mut start = segment.start;
+                while start < segment.end {
+                    let end = piece.touches.get(next).map_or(segment.end, |touch| touch.0.min(segment.end));
+                    let points = crowded_from(start)..crowded_from(end);
+                    by_next_touch.entry(next).or_default().extend((!points.is_empty()).then_some(points));
+                    (start, next) = (end + 1, next + 1);
+                }
+            }
+            for (next, points) in by_next_touch.into_iter().filter(|gap| !gap.1.is_empty()) {
+                let frequency = match piece.touches.get(next) {
+                    Some(&(point, Touch::Read | Touch::LoopEntry)) => self.frequency(point),
+                    // It is read again by way of a back edge.
+                    _ => self.frequency(self.crowded[points[0].start]),
+                };
+                gaps.push(Gap { piece: number, points, frequency: with_size(frequency) });
+            }
+        }
+        gaps
+    }
+
+    /// Weighted set cover: takes the gap that relieves the most for its cost, until none is crowded.
+    fn choose(&mut self) -> Option<()> {
+        let gaps = self.gaps();
+        let by_unit: FxHashMap<Unit, usize> =
+            self.pieces.iter().enumerate().flat_map(|(at, piece)| piece.reg.units().map(move |unit| (unit, at))).collect();
+        let mut queue: BinaryHeap<_> = gaps.iter().enumerate().map(|(at, gap)| (self.merit(gap), at)).collect();
+        let mut chosen = Vec::new();
+        let mut is_chosen = vec![false; gaps.len()];
+        let mut is_used = vec![false; self.pieces.len()];
+        while let Some((_, at)) = queue.pop() {
+            let (gap, merit) = (&gaps[at], self.merit(&gaps[at]));
+            let piece = &self.pieces[gap.piece];
+            let sources: Vec<usize> =
+                piece.recipe.iter().flat_map(Instr::read_units).filter_map(|unit| by_unit.get(&unit).copied()).collect();
+            if merit.0 == 0.0 || is_chosen[at] || piece.kept || sources.iter().any(|&source| is_used[source]) {
+                continue;
+            }
+            if queue.peek().is_some_and(|next| next.0.0 > merit.0 * 1.05) {
+                queue.push((merit, at));
+                continue;
+            }
+            sources.iter().for_each(|&source| self.pieces[source].kept = true);
+            self.relieve(gap, 1);
+            chosen.push(gap);
+            is_chosen[at] = true;
+            if !std::mem::replace(&mut is_used[gap.piece], true) {
+                self.pieces[gap.piece].store_cost = 0.0;
+                let siblings = gaps.partition_point(|it| it.piece < gap.piece)..gaps.partition_point(|it| it.piece <= gap.piece);
+                queue.extend(siblings.map(|sibling| (self.merit(&gaps[sibling]), sibling)));
+            }
+        }
+        if self.excess.iter().any(|&over| over > 0) {
+            return None;
+        }
+        for gap in chosen.into_iter().rev() {
+            let width = i32::from(self.pieces[gap.piece].reg.width);
+            if gap.points.iter().all(|points| self.excess[points.clone()].iter().all(|over| over + width <= 0)) {
+                self.relieve(gap, -1);
+            } else {
+                self.pieces[gap.piece].evicted_at.extend(gap.points.iter().map(|points| self.crowded[points.start]));
+            }
+        }
+        Some(())
+    }
+
+    fn merit(&self, gap: &Gap) -> OrderedFloat<f64> {
+        let piece = &self.pieces[gap.piece];
+        let excess = gap.points.iter().flat_map(|points| &self.excess[points.clone()]);
+        let relief: i32 = excess.map(|over| (*over).clamp(0, piece.reg.width.into())).sum();
+        OrderedFloat(f64::from(relief) / (piece.store_cost + piece.reload_cost * gap.frequency + 1e-3))
+    }
+
+    fn relieve(&mut self, gap: &Gap, sign: i32) {
+        let width = sign * i32::from(self.pieces[gap.piece].reg.width);
+        gap.points.iter().for_each(|points| self.excess[points.clone()].iter_mut().for_each(|over| *over -= width));
+    }
+
+    /// The first read on each path from where the piece is evicted.
+    fn reload_sites(&self, piece: &Piece) -> Vec<(BlockId, usize)> {
+        let (program, intervals) = (self.program, self.intervals);
+        let (mut work, mut sites) = (piece.evicted_at.clone(), Vec::new());
+        let mut entered = FxHashSet::default();
+        while let Some(point) = work.pop() {
+            let block = intervals.locate(program, point).0;
+            let end = intervals.point(block, program.instrs(block).len());
+            let next = piece.touches.get(piece.touches.partition_point(|touch| touch.0 <= point));
+            match next.filter(|&&(at, touch)| at < end || at == end && touch == Touch::LoopEntry) {
+                Some((_, Touch::Write)) => {}
+                Some(&(at, _)) => sites.push((block, (at - intervals.point(block, 0)) as usize / 2)),
+                None => {
+                    let starts = program.cfg.successors(block).iter().map(|&next| intervals.point(next, 0) - 1);
+                    work.extend(starts.filter(|&start| intervals.is_live(piece.reg.first, start) && entered.insert(start)));
+                }
+            }
+        }
+        sites.sort_unstable();
+        sites.dedup();
+        sites
+    }
+}
+
+/// Even code that never runs takes room.
+fn with_size(frequency: f64) -> f64 {
+    frequency + 0.5
+}

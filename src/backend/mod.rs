@@ -1,0 +1,123 @@
+//! From variables to registers: order, eviction, colouring and encoding, under an occupancy target.
+
+mod budget;
+mod cells;
+mod coalesce;
+mod colour;
+mod dag;
+mod dual;
+mod emit;
+mod evict;
+mod frugal;
+mod groups;
+mod latency;
+mod remat;
+
+pub use budget::Budget;
+pub use coalesce::coalesce;
+pub use dag::BANKS;
+pub use emit::seal;
+pub use groups::Groups;
+pub use latency::{STYLES, Style};
+
+use crate::cost::Target;
+use crate::machine::{Bank, Function, Reg};
+use crate::program::{Intervals, Lifted, Liveness, Program};
+use crate::rules::{Builtin, Tally};
+use dag::PerBank;
+
+/// Registers held back from the scheduler after each failure to colour: tuples leave holes.
+const SLACK: [i32; 6] = [0, 2, 4, 8, 16, 32];
+const EVICTION_ROUNDS: usize = 6;
+
+/// How to allocate one program.
+pub struct Allocation<'a> {
+    pub target: &'a Target,
+    pub lifted: &'a Lifted,
+    pub budget: Budget,
+    /// Whether values may go to scratch and lanes, as far as the original did so.
+    pub may_spill: bool,
+    pub styles: &'a [Style],
+    pub colouring_attempts: usize,
+}
+
+impl Allocation<'_> {
+    /// None if the program does not fit the budget.
+    pub fn run(&self, program: &Program, tally: &mut Tally) -> Option<Function> {
+        let mut relieved = program.clone();
+        let mut peaks = self.relieve(&mut relieved, self.budget.capacity, tally)?;
+        let mut failures = [0; 3];
+        loop {
+            let limits: PerBank<i32> = std::array::from_fn(|bank| self.budget.capacity[bank] - SLACK[failures[bank]]);
+            if (0..3).any(|bank| peaks[bank] > limits[bank]) {
+                let mut tighter = relieved.clone();
+                match self.relieve(&mut tighter, limits, tally) {
+                    Some(lower) => (relieved, peaks) = (tighter, lower),
+                    None if failures.iter().any(|&count| count > 2) => return None,
+                    None => {}
+                }
+            }
+            let mut attempt = relieved.clone();
+            if tally.is_on(Builtin::HideLatency) {
+                latency::hide_latency(&mut attempt, self.target, limits, self.styles);
+            }
+            match colour::colour(&mut attempt, &self.budget.allowed, self.colouring_attempts) {
+                Ok(()) => {
+                    tally.count(Builtin::HideLatency, 1);
+                    cells::assign_cells(&mut attempt, self.lifted)?;
+                    return Some(emit::emit(attempt));
+                }
+                Err(bank) => {
+                    failures[bank as usize] += 1;
+                    SLACK.get(failures[bank as usize])?;
+                }
+            }
+        }
+    }
+
+    /// Reorders and evicts until no more than `limits` are live. Returns the peaks.
+    fn relieve(&self, program: &mut Program, limits: PerBank<i32>, tally: &mut Tally) -> Option<PerBank<i32>> {
+        for round in 0..EVICTION_ROUNDS {
+            let liveness = Liveness::new(program);
+            let intervals = Intervals::new(program, &liveness);
+            let pressure = BANKS.map(|bank| self.pressure(program, &intervals, bank));
+            let peaks = pressure.each_ref().map(|points| points.iter().copied().max().unwrap_or(0));
+            // Making a VGPR again may keep an SGPR alive, so SGPRs come last.
+            let Some(bank) = (0..3).rev().find(|&bank| peaks[bank] > limits[bank].max(0)) else { return Some(peaks) };
+            if round == 0 && tally.is_on(Builtin::ReducePressure) {
+                frugal::reduce_pressure(program, limits);
+                tally.count(Builtin::ReducePressure, 1);
+                continue;
+            }
+            let has_cells = if bank == 0 { !self.lifted.carriers.is_empty() } else { !self.lifted.slots.is_empty() };
+            if !tally.is_on(Builtin::Evict) {
+                return None;
+            }
+            let excess: Vec<i32> = pressure[bank].iter().map(|live| live - limits[bank].max(0)).collect();
+            let (analyses, may_spill) = ((&liveness, &intervals), self.may_spill && has_cells);
+            let evicted = evict::evict(program, analyses, BANKS[bank], &excess, may_spill, &self.target.weights)?;
+            tally.count(Builtin::Evict, evicted.recomputed + evicted.spilled);
+        }
+        None
+    }
+
+    /// At a call, every register that it may destroy counts as live.
+    fn pressure(&self, program: &Program, intervals: &Intervals, bank: Bank) -> Vec<i32> {
+        let mut pressure = intervals.pressure(bank);
+        for block in program.code.block_ids().filter(|_| program.has_calls) {
+            for (position, instr) in program.instrs(block).iter().enumerate() {
+                let Some(clobbered) = instr.clobbers() else { continue };
+                let lost = clobbered.intersection(&self.budget.allowed).iter();
+                let lost = lost.filter(|&unit| unit.bank() == bank && !instr.writes(unit) && !Reg::VCC.contains(unit));
+                pressure[intervals.point(block, position) as usize + 1] += lost.count() as i32;
+            }
+        }
+        pressure
+    }
+}
+
+/// The most SGPRs, VGPRs and AGPRs that are live at once.
+pub fn peak_pressure(program: &Program) -> PerBank<i32> {
+    let intervals = Intervals::new(program, &Liveness::new(program));
+    BANKS.map(|bank| intervals.pressure(bank).into_iter().max().unwrap_or(0))
+}
