@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -16,12 +16,53 @@ pub enum FileError {
     Write(PathBuf, io::Error),
     #[error("{path} is not a {format} file: {cause}")]
     Malformed { path: PathBuf, format: &'static str, cause: String },
+    #[error("{0}: a rule or cost file may have {MAX_SETTINGS_BYTES} bytes at most")]
+    TooLarge(PathBuf),
+    #[error("{path}:{line}:{column}: {message}")]
+    Invalid { path: PathBuf, line: usize, column: usize, message: String },
     #[error("{path} has format version {found}, and this wavesat reads version {known}")]
     Version { path: PathBuf, found: u32, known: u32 },
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>, FileError> {
     fs::read(path).map_err(|cause| FileError::Read(path.into(), cause))
+}
+
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+/// What is wrong with a TOML file, and at which byte.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    offset: usize,
+    message: String,
+}
+
+impl Fault {
+    pub fn at<T>(value: &toml::Spanned<T>, message: impl Into<String>) -> Fault {
+        Fault { offset: value.span().start, message: message.into() }
+    }
+}
+
+impl From<toml::de::Error> for Fault {
+    fn from(error: toml::de::Error) -> Fault {
+        Fault { offset: error.span().unwrap_or_default().start, message: error.message().into() }
+    }
+}
+
+/// Hands a file that users type to `parse`, and gives any fault its line and column.
+pub(crate) fn parse_settings<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, Fault>) -> Result<T, FileError> {
+    let mut text = String::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(MAX_SETTINGS_BYTES + 1).read_to_string(&mut text))
+        .map_err(|cause| FileError::Read(path.into(), cause))?;
+    if text.len() as u64 > MAX_SETTINGS_BYTES {
+        return Err(FileError::TooLarge(path.into()));
+    }
+    parse(&text).map_err(|Fault { offset, message }| {
+        let before = text.get(..offset).unwrap_or_default();
+        let column = before.chars().rev().take_while(|&letter| !matches!(letter, '\n' | '\u{feff}')).count() + 1;
+        FileError::Invalid { path: path.into(), line: before.matches('\n').count() + 1, column, message }
+    })
 }
 
 /// Replaces a file atomically. A device or a pipe, such as `/dev/stdout`, is written in place.

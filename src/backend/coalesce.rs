@@ -2,7 +2,7 @@
 
 use super::groups::Groups;
 use crate::machine::{Instr, Operand, RegOperand, Unit};
-use crate::program::{Intervals, Liveness, Name, Names, Point, Program, Segment, as_move};
+use crate::program::{Intervals, Liveness, Names, Point, Program, Root, Segment, as_move};
 use ordered_float::OrderedFloat;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -178,8 +178,7 @@ impl Coalescer<'_> {
             })
     }
 
-    /// The name of a stay's value, followed back through copies.
-    fn value(&self, stay: &Stay) -> Name {
+    fn value(&self, stay: &Stay) -> Root {
         let (unit, point) = stay.witness;
         let (mut block, mut position) = self.intervals.locate(self.program, point);
         if position.is_none() && self.names.stable[unit.index()] {
@@ -192,13 +191,7 @@ impl Coalescer<'_> {
             }
             None => self.names.entering[block.index()].iter().copied().find(|entering| entering.0 == unit),
         };
-        let mut name = found.expect("each segment has a value").1;
-        while let Some((block, position, instr)) = self.names.definition(self.program, name)
-            && let Some((to, Operand::Reg(_))) = as_move(instr)
-        {
-            name = self.names.reads(block, position)[self.names.sources[name.index()].unit.index() - to.first.index()];
-        }
-        name
+        self.names.root(self.program, found.expect("each segment has a value").1)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns a program whose variables all have registers back into code for LLVM.
 
 use super::dual;
-use crate::machine::{Bank, BlockId, Function, Instr, Operand, Reg, Unit, UnitSet, is_inline};
+use crate::machine::{Bank, BlockId, Function, Instr, InstrId, Operand, Reg, Unit, UnitSet, is_inline};
 use crate::opcode;
 use crate::program::{Lifted, Liveness, Program, UnitList, as_move};
 use std::sync::Arc;
@@ -111,7 +111,7 @@ pub fn seal(function: &mut Function, lifted: &Lifted) {
         let mut debug = of_block.iter().peekable();
         let mut merged = Vec::with_capacity(instrs.len() + of_block.len());
         for instr in std::mem::take(instrs).into_iter().map(Some).chain([None]) {
-            let comes_before = |entry: &&(BlockId, _, Instr)| match &instr {
+            let comes_before = |entry: &&(BlockId, Option<InstrId>, Instr)| match &instr {
                 Some(instr) if !instr.opcode.info().terminator => entry.1.is_some() && entry.1 <= instr.origin,
                 _ => true,
             };

@@ -1,18 +1,16 @@
 //! Reads the files of `cost/`, and a user's changes to them.
 
 use super::target::{SgprStep, Target, VgprFile, Weights};
+use crate::files::{self, Fault, FileError};
 use crate::machine::TIMING_MODELS;
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::num::{NonZeroU8, NonZeroU32};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use toml::Spanned;
 
 const VERSION: u32 = 1;
-const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_ANCESTORS: usize = 32;
 
 const EMBEDDED: [&str; 8] = [
@@ -33,12 +31,8 @@ static DEFAULTS: LazyLock<Vec<File>> =
 pub enum CostError {
     #[error("unknown processor {cpu}; the known ones are {}", known.join(", "))]
     UnknownCpu { cpu: String, known: Vec<String> },
-    #[error("cannot read {}: {cause}", path.display())]
-    Unreadable { path: PathBuf, cause: std::io::Error },
-    #[error("{}: a cost file may have {MAX_FILE_BYTES} bytes at most", path.display())]
-    TooLarge { path: PathBuf },
-    #[error("{}:{line}:{column}: {message}", path.display())]
-    Invalid { path: PathBuf, line: usize, column: usize, message: String },
+    #[error(transparent)]
+    File(#[from] FileError),
 }
 
 /// The known processors: the embedded files of `cost/`, and what a user's file changes.
@@ -50,25 +44,14 @@ pub struct Costs {
 impl Costs {
     /// The embedded costs, with every value that the file gives in place of theirs.
     pub fn with_file(path: &Path) -> Result<Costs, CostError> {
-        let mut text = String::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-            .map_err(|cause| CostError::Unreadable { path: path.into(), cause })?;
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(CostError::TooLarge { path: path.into() });
-        }
-        Costs::with_text(&text).map_err(|Fault { span, message }| {
-            let before = text.get(..span.start).unwrap_or_default();
-            let column = before.chars().rev().take_while(|&letter| !matches!(letter, '\n' | '\u{feff}')).count() + 1;
-            CostError::Invalid { path: path.into(), line: before.matches('\n').count() + 1, column, message }
-        })
+        Ok(files::parse_settings(path, Costs::with_text)?)
     }
 
     fn with_text(text: &str) -> Result<Costs, Fault> {
         let file = Arc::new(File::parse(text)?);
         let costs = Costs { changes: Some(file.clone()) };
         for name in file.processors.keys() {
-            costs.resolve(name.get_ref()).map_err(|message| Fault { span: name.span(), message })?;
+            costs.resolve(name.get_ref()).map_err(|message| Fault::at(name, message))?;
         }
         Ok(costs)
     }
@@ -147,12 +130,6 @@ impl Costs {
     }
 }
 
-#[derive(Debug)]
-struct Fault {
-    span: Range<usize>,
-    message: String,
-}
-
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -165,14 +142,10 @@ struct File {
 
 impl File {
     fn parse(text: &str) -> Result<File, Fault> {
-        let file: File = toml::from_str(text)
-            .map_err(|error| Fault { span: error.span().unwrap_or_default(), message: error.message().into() })?;
+        let file: File = toml::from_str(text)?;
         match *file.version.get_ref() {
             VERSION => Ok(file),
-            other => Err(Fault {
-                span: file.version.span(),
-                message: format!("this wavesat reads cost files of version {VERSION}, not {other}"),
-            }),
+            other => Err(Fault::at(&file.version, format!("this wavesat reads cost files of version {VERSION}, not {other}"))),
         }
     }
 }

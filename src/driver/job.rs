@@ -159,6 +159,7 @@ impl Job {
 
     /// Fails if this job can compile no module at all.
     pub fn check(&self) -> Result<(), CompileError> {
+        self.options.costs.target(&self.cpu)?;
         let is_reserved = |argument: &&String| {
             let name = argument.trim_start_matches('-').split('=').next().unwrap_or_default();
             argument.starts_with('-') && ["o", "mcpu", "filetype"].contains(&name)

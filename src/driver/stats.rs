@@ -15,14 +15,16 @@ pub struct FunctionStats {
     pub measured_final: bool,
     /// Why the function keeps LLVM's code, if it does.
     pub left_alone: Option<LeftAlone>,
+    /// The first candidate that the validator or LLVM refused, even if another was taken.
+    pub setback: Option<String>,
     /// How often each rule was used.
     pub rules: BTreeMap<String, u32>,
 }
 
 impl FunctionStats {
     pub fn new(name: &str, outcome: Outcome) -> FunctionStats {
-        let Outcome { before, after, measured_final, left_alone, rules, .. } = outcome;
-        FunctionStats { name: name.into(), before, after, measured_final, left_alone, rules }
+        let Outcome { before, after, measured_final, left_alone, setback, rules, .. } = outcome;
+        FunctionStats { name: name.into(), before, after, measured_final, left_alone, setback, rules }
     }
 
     /// For a function that the bridge could not describe to us.

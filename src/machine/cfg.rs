@@ -81,6 +81,10 @@ impl Cfg {
         std::iter::successors(self.loop_header[block.index()], |header| self.outer_header[header.index()])
     }
 
+    pub fn is_header(&self, block: BlockId) -> bool {
+        self.loop_header[block.index()] == Some(block)
+    }
+
     /// Whether `user` lies within every loop around `definer`.
     pub fn stays_in_loops(&self, definer: BlockId, user: BlockId) -> bool {
         self.loops(definer).next().is_none_or(|header| self.loops(user).any(|around| around == header))

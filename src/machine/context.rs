@@ -74,6 +74,11 @@ impl Context {
         SHADER_CONVENTIONS.contains(&self.calling_convention)
     }
 
+    /// Whether exec cannot be zero at the start: true of kernels, and of pixel and compute shaders.
+    pub fn starts_with_threads(&self) -> bool {
+        KERNEL_CONVENTIONS.contains(&self.calling_convention) || matches!(self.calling_convention, 89 | 90)
+    }
+
     /// A kernel or a shader: nothing calls it.
     pub fn is_entry(&self) -> bool {
         self.is_shader()

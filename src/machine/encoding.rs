@@ -81,7 +81,7 @@ impl OperandInfo {
 
 impl Instr {
     /// The explicit operands, with what the opcode says of each.
-    pub fn declared(&self) -> impl Iterator<Item = (&Operand, &'static OperandInfo)> {
+    pub fn declared(&self) -> impl Iterator<Item = (&Operand, &'static OperandInfo)> + Clone {
         self.operands.iter().zip(&self.opcode.info().operands)
     }
 

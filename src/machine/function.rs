@@ -1,6 +1,6 @@
 //! Machine functions and their blocks.
 
-use super::{Access, AccessId, AddressSpace, Context, Instr, UnitSet};
+use super::{Access, AccessId, AddressSpace, Context, Instr, Operand, UnitSet};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -64,6 +64,14 @@ impl Function {
 
     pub fn instrs(&self) -> impl Iterator<Item = &Instr> {
         self.blocks.iter().flat_map(|block| &block.instrs)
+    }
+
+    /// Whether a block's branch on exec goes to `to` only if some thread is active.
+    pub fn has_threads_on_edge(&self, from: BlockId, to: BlockId) -> bool {
+        let branch = self.block(from).instrs.iter().find(|instr| instr.opcode.info().terminator);
+        let is_taken = branch.is_some_and(|branch| branch.operands.first() == Some(&Operand::Block(to)));
+        let has_two_ways = matches!(self.block(from).successors[..], [a, b] if a != b);
+        has_two_ways && branch.is_some_and(|branch| branch.name() == if is_taken { "S_CBRANCH_EXECNZ" } else { "S_CBRANCH_EXECZ" })
     }
 
     /// Whether two accesses of one block may touch the same bytes, by what LLVM says of them.

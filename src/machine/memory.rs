@@ -1,6 +1,7 @@
 //! The loads and stores that move whole dwords between registers and a base plus an offset.
 
-use super::{Context, Instr, Opcode, Operand, SlotId};
+use super::{Context, Instr, Opcode, Operand, SlotId, Unit};
+use crate::opcode;
 use smallvec::SmallVec;
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
@@ -47,6 +48,15 @@ impl Opcode {
     pub fn memory_form(self) -> Option<&'static MemoryForm> {
         static FORMS: [OnceLock<Option<Box<MemoryForm>>>; Opcode::COUNT] = [const { OnceLock::new() }; Opcode::COUNT];
         FORMS[self.index()].get_or_init(|| MemoryForm::parse(self.name()).map(Box::new)).as_deref()
+    }
+
+    /// For an opcode with a memory form, the load of one dword that forms its address in the same way.
+    pub fn dword_load(self) -> Opcode {
+        static LOADS: [OnceLock<Opcode>; Opcode::COUNT] = [const { OnceLock::new() }; Opcode::COUNT];
+        *LOADS[self.index()].get_or_init(|| {
+            let single = self.memory_form().map(|form| MemoryForm { store: false, dwords: 1, pair_stride: None, ..*form });
+            single.and_then(|form| form.opcode(false)).unwrap_or(self)
+        })
     }
 }
 
@@ -159,6 +169,23 @@ impl MemoryForm {
 }
 
 impl Instr {
+    /// What the address of the first dword of a plain load or store is a multiple of.
+    pub fn known_alignment(&self) -> i64 {
+        let Some(form) = self.opcode.memory_form() else { return 1 };
+        // Only the hardware's own demand is sure where several accesses were joined.
+        let least = if form.family == Family::Lds && form.dwords == 2 && form.pair_stride.is_some() { 8 } else { 4 };
+        match &self.accesses[..] {
+            [only] if form.pair_stride.is_none() => only.align.min(1 << 16) as i64,
+            all => all.iter().map(|access| access.align as i64).fold(least, i64::min),
+        }
+    }
+
+    /// For a spill or reload of an SGPR, the VGPR and the lane.
+    pub fn spill_lane(&self) -> Option<(Unit, i64)> {
+        let carrier = [opcode!("SI_SPILL_S32_TO_VGPR"), opcode!("SI_RESTORE_S32_FROM_VGPR")].iter().position(|&it| it == self.opcode)?;
+        Some((self.reg(carrier)?.first, self.operands[2].imm()?))
+    }
+
     /// For a spill or reload of ordinary vector registers, the slot and the first dword in it.
     pub fn spill_cell(&self) -> Option<(SlotId, usize)> {
         let (Some(Operand::Slot(slot)), Some(Operand::Imm(offset))) = (self.operands.get(1), self.operands.get(3)) else {

@@ -9,6 +9,7 @@ mod encoding;
 mod function;
 mod instr;
 mod lanes;
+mod logic;
 mod memory;
 mod normalize;
 mod opcode;

@@ -81,7 +81,7 @@ fn remove_bookkeeping(instr: &mut Instr) {
 
 fn name_hidden_state(instr: &mut Instr, context: &Context) {
     let info = instr.opcode.info();
-    let ends_wave = instr.name().starts_with("S_ENDPGM");
+    let ends_wave = instr.name().starts_with("S_ENDPGM") && context.is_entry();
     let foreign = info.call || instr.is_opaque() || (info.returns && !ends_wave);
     let unknown = matches!(instr.effect(), Effect::Ordered | Effect::Wall) && !info.branch && !ends_wave;
     let copies_lanes = instr.opcode == opcode!("COPY") && instr.defs().any(|def| def.reg.first.is_vector());

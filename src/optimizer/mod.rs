@@ -1,27 +1,55 @@
 //! Optimizes one function: makes candidates, proves them, and keeps the best.
 
+mod contest;
+mod judge;
 mod options;
 mod outcome;
+mod plan;
 
 pub use options::{Effort, Objective, Options};
 pub use outcome::{LeftAlone, Note, Outcome};
 
 use crate::bridge::Compiler;
-use crate::machine::Function;
+use crate::cost::{Occupancy, Usage, measure};
+use crate::machine::{Function, normalize};
+use contest::Contest;
+use plan::{Plan, Problem};
 
 /// Optimizes a function. With a `compiler`, candidates are judged on final code and the best is applied.
-pub fn optimize(_function: &Function, _options: &Options, _compiler: Option<&mut Compiler>) -> Outcome {
-    Outcome { left_alone: Some(LeftAlone::NoGain), ..Outcome::default() }
+pub fn optimize(function: &Function, options: &Options, compiler: Option<&mut Compiler>) -> Outcome {
+    let original = normalize(function);
+    let tries = compiler.as_ref().is_some_and(|compiler| compiler.can_try()) && options.effort != Effort::Quick;
+    let problem = match problem(&original, options, !tries) {
+        Ok(problem) => problem,
+        Err(reason) => return Outcome { left_alone: Some(reason), ..Outcome::default() },
+    };
+    if options.rules.rules().is_empty() || compiler.as_ref().is_some_and(|compiler| !compiler.may_optimize()) {
+        let before = measure(&original, &problem.target);
+        return Outcome { before, after: before, left_alone: Some(LeftAlone::Off), ..Outcome::default() };
+    }
+    Contest::new(&problem, compiler).run()
+}
+
+fn problem<'a>(original: &'a Function, options: &'a Options, is_blind: bool) -> Result<Problem<'a>, LeftAlone> {
+    let mut target = options.costs.target(&original.context.cpu).map_err(|cause| LeftAlone::Unsupported(cause.to_string()))?;
+    target.weights = options.weights.unwrap_or(target.weights);
+    if options.objective == Objective::Size {
+        target.weights.size = 1.0;
+    }
+    Ok(Problem { occupancy: Occupancy::new(&target, original), usage: Usage::of(original), original, options, target, is_blind })
 }
 
 /// Every candidate that the search makes of a normalized function, good or bad, and unproved.
 /// This is for tests of the search and of the checks.
-pub fn unproved_candidates(_function: &Function, _options: &Options) -> Vec<Candidate> {
-    Vec::new()
+pub fn unproved_candidates(function: &Function, options: &Options) -> Vec<Unproved> {
+    let Ok(problem) = problem(function, options, false) else { return Vec::new() };
+    let drafts = Plan::LADDER.into_iter().filter_map(|plan| problem.draft(plan).ok());
+    let candidates = drafts.flat_map(|draft| [problem.allocate(&draft, problem.waves(), true), problem.climb(&draft, true)]);
+    candidates.flatten().map(|it| Unproved { rules: it.tally.uses(), code: it.code }).collect()
 }
 
 /// New code, and how often each rule was used in it.
-pub struct Candidate {
+pub struct Unproved {
     pub code: Function,
     pub rules: std::collections::BTreeMap<String, u32>,
 }

@@ -2,6 +2,7 @@
 
 use crate::cost::Metrics;
 use crate::machine::{BlockId, Function};
+use crate::rules::{Event, Tally};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -36,6 +37,26 @@ pub struct Note {
     pub saved: f64,
 }
 
+impl Note {
+    pub(super) fn of_events(original: &Function, tally: &Tally) -> Vec<Note> {
+        let Some(events) = &tally.events else { return Vec::new() };
+        let by_origin: BTreeMap<_, _> = original.instrs().map(|instr| (instr.origin, instr)).collect();
+        let note = |event: &Event| {
+            let rule = &tally.rules.rules()[event.rule];
+            let blocked_by = event.result.err().map(String::from);
+            Note {
+                block: event.block,
+                rule: rule.name.clone(),
+                code: event.instrs.iter().filter_map(|&id| by_origin.get(&Some(id))).map(ToString::to_string).collect(),
+                conditions: rule.when.iter().filter(|_| blocked_by.is_none()).cloned().collect(),
+                blocked_by,
+                saved: event.result.unwrap_or(0.0).clamp(0.0, 1e6),
+            }
+        };
+        events.iter().map(note).collect()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub before: Metrics,
@@ -46,6 +67,8 @@ pub struct Outcome {
     /// The new code, which the validator has proved.
     pub code: Option<Function>,
     pub left_alone: Option<LeftAlone>,
+    /// The first candidate that the validator or LLVM refused, even if another was taken.
+    pub setback: Option<String>,
     /// How often each rule was used in `code`.
     pub rules: BTreeMap<String, u32>,
     pub notes: Vec<Note>,

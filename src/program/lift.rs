@@ -41,9 +41,10 @@ pub fn lift(function: &Function, unspill: bool) -> Result<(Program, Lifted), &'s
         code: function.clone(),
         cfg: Arc::new(cfg),
         pinned,
+        kept: UnitSet::default(),
         units: Unit::COUNT,
         wave64: context.wave64(),
-        has_helper_lanes: function.instrs().any(|instr| instr.name().starts_with("S_WQM")),
+        has_helper_lanes: function.instrs().any(|instr| ["S_WQM", "ENTER_STRICT"].iter().any(|it| instr.name().starts_with(it))),
         has_calls: function.instrs().any(|instr| instr.opcode.info().call),
     };
     let mut lifter = Lifter { program, lifted: Lifted::default(), cells: FxHashMap::default(), out: Vec::new() };
@@ -104,7 +105,7 @@ impl Lifter {
             } else {
                 slots.retain(|&slot| !instr.operands.contains(&Operand::Slot(slot)));
             }
-            match lane_of(instr) {
+            match instr.spill_lane() {
                 Some((carrier, _)) => carriers.insert(carrier),
                 None => others.extend(instr.regs().flat_map(|operand| operand.reg.units())),
             }
@@ -137,7 +138,7 @@ impl Lifter {
                 let cell = self.cell(Cell::Scratch(slot, first + dword), Bank::Vgpr);
                 self.transfer(RegOperand { reg: data.reg.part(dword, 1), ..data }, cell);
             }
-        } else if let Some((carrier, lane)) = lane_of(&instr).filter(|lane| self.lifted.carriers.contains(&lane.0)) {
+        } else if let Some((carrier, lane)) = instr.spill_lane().filter(|lane| self.lifted.carriers.contains(&lane.0)) {
             let cell = self.cell(Cell::Lane(carrier, lane), Bank::Sgpr);
             let data = instr.regs().find(|operand| !operand.reg.first.is_vector()).expect("a lane holds an SGPR");
             self.transfer(*data, cell);
@@ -218,15 +219,6 @@ impl Lifter {
         self.out.push(Instr { flags: instr.flags, ..self.program.instr(compare, operands) });
         self.out.push(self.program.copy(self.program.exec(), Operand::read(mask)));
     }
-}
-
-fn lane_of(instr: &Instr) -> Option<(Unit, i64)> {
-    let carrier = match instr.name() {
-        "SI_SPILL_S32_TO_VGPR" => instr.reg(0)?,
-        "SI_RESTORE_S32_FROM_VGPR" => instr.reg(1)?,
-        _ => return None,
-    };
-    Some((carrier.first, instr.operands[2].imm()?))
 }
 
 fn plain_move(instr: &Instr) -> Option<(Reg, Operand)> {

@@ -118,7 +118,7 @@ impl Liveness {
 }
 
 fn is_needed(program: &Program, instr: &Instr, live: &UnitList) -> bool {
-    instr.written_units().any(|unit| live.contains(unit)) || program.is_root(instr)
+    instr.written_units().any(|unit| live.contains(unit) || program.kept.contains(unit)) || program.is_root(instr)
 }
 
 fn step_back(program: &Program, instr: &Instr, live: &mut UnitList) {

@@ -16,10 +16,10 @@ mod webs;
 pub use intervals::{Intervals, Point, Segment};
 pub use lift::{Lifted, lift};
 pub use liveness::{Liveness, UnitList};
-pub use names::{Name, Names};
+pub use names::{Name, Names, Phi, Root};
 pub use peaks::Peaks;
 
-use crate::machine::{Bank, BlockId, Cfg, Context, Effect, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet};
+use crate::machine::{Bank, Block, BlockId, Cfg, Context, Effect, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet};
 use crate::opcode;
 use std::sync::Arc;
 
@@ -32,6 +32,8 @@ pub struct Program {
     pub cfg: Arc<Cfg>,
     /// Registers whose every write matters, read or not.
     pub pinned: UnitSet,
+    /// Registers whose writes stay although they are dead, since the rule that drops them is off.
+    pub kept: UnitSet,
     /// Every [`Unit::index`] is below this.
     pub units: usize,
     pub wave64: bool,
@@ -51,6 +53,15 @@ impl Program {
 
     pub fn instrs_mut(&mut self, block: BlockId) -> &mut Vec<Instr> {
         &mut self.code.blocks[block.index()].instrs
+    }
+
+    /// The same blocks, with no instructions.
+    pub fn without_code(&self) -> Program {
+        let empty = |block: &Block| Block { instrs: Vec::with_capacity(block.instrs.len()), successors: block.successors.clone(), ..*block };
+        let Function { name, context, slots, disjoint, blocks } = &self.code;
+        let (name, context, slots, disjoint) = (name.clone(), context.clone(), slots.clone(), disjoint.clone());
+        let code = Function { name, context, slots, disjoint, blocks: blocks.iter().map(empty).collect() };
+        Program { code, cfg: self.cfg.clone(), ..*self }
     }
 
     pub fn frequency(&self, block: BlockId) -> f64 {

@@ -1,7 +1,7 @@
 //! Static single assignment as a side table: a name for each value that a unit holds.
 
-use super::{Liveness, Program};
-use crate::machine::{BlockId, Instr, Unit};
+use super::{Liveness, Program, as_move};
+use crate::machine::{BlockId, Instr, Reg, Unit};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -12,6 +12,13 @@ impl Name {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+}
+
+/// A value, followed back through copies.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Root {
+    Name(Name),
+    Constant(u32),
 }
 
 /// Where a value arises.
@@ -124,7 +131,7 @@ impl Names {
     }
 
     /// The names of one register that an instruction reads.
-    pub fn read_at(&self, block: BlockId, position: usize, instr: &Instr, reg: crate::machine::Reg) -> SmallVec<[Name; 2]> {
+    pub fn read_at(&self, block: BlockId, position: usize, instr: &Instr, reg: Reg) -> SmallVec<[Name; 2]> {
         let reads = self.reads(block, position);
         reg.units().filter_map(|unit| Some(reads[instr.read_units().position(|read| read == unit)?])).collect()
     }
@@ -132,6 +139,25 @@ impl Names {
     /// The names that an instruction gives to [`Instr::written_units`].
     pub fn writes(&self, block: BlockId, position: usize) -> impl Iterator<Item = Name> + use<> {
         (self.starts[block.index()][position].1.0..).map(Name)
+    }
+
+    pub fn root(&self, program: &Program, mut name: Name) -> Root {
+        while let Some((block, position, instr)) = self.definition(program, name)
+            && let Some((to, from)) = as_move(instr)
+        {
+            let dword = self.sources[name.index()].unit.index() - to.first.index();
+            match from.imm() {
+                Some(value) => return Root::Constant((value >> (32 * dword)) as u32),
+                None => name = self.reads(block, position)[dword],
+            }
+        }
+        Root::Name(name)
+    }
+
+    /// For a value that a block is entered with, the earliest that it may be.
+    pub fn first_input(&self, name: Name) -> Option<Name> {
+        let phis = &self.phis[self.sources[name.index()].block.index()];
+        phis.get(name.0.checked_sub(phis.first()?.name.0)? as usize)?.inputs.iter().copied().min()
     }
 
     /// The instruction that computes a value, with its block and position.

@@ -1,0 +1,131 @@
+//! Lets candidates compete with LLVM's code, and applies the best one that the validator proves.
+
+use super::judge::{is_worse, score};
+use super::plan::{Candidate, Plan, Problem};
+use super::{Effort, LeftAlone, Note, Outcome};
+use crate::bridge::{Compiler, Rewrite};
+use crate::cost::{Metrics, measure};
+use crate::validate::validate;
+use std::time::Instant;
+
+impl Plan {
+    /// From bold to careful.
+    pub const LADDER: [Plan; 4] = [
+        Plan { unspill: true, reach: u32::MAX, spare_waves: 0, merge: true, rounds: 2 },
+        Plan { unspill: true, reach: 48, spare_waves: 1, merge: true, rounds: 1 },
+        Plan { unspill: false, reach: 48, spare_waves: 0, merge: true, rounds: 1 },
+        Plan { unspill: false, reach: 4, spare_waves: 0, merge: false, rounds: 1 },
+    ];
+}
+
+struct Entry<'a> {
+    candidate: Candidate<'a>,
+    keep_order: bool,
+    metrics: Metrics,
+}
+
+pub struct Contest<'a, 'c> {
+    problem: &'a Problem<'a>,
+    compiler: Option<&'c mut Compiler>,
+    baseline: Metrics,
+    best: Option<Entry<'a>>,
+    /// The first thing that went wrong with any candidate.
+    trouble: Option<LeftAlone>,
+    started: Instant,
+}
+
+impl<'a, 'c> Contest<'a, 'c> {
+    pub fn new(problem: &'a Problem<'a>, compiler: Option<&'c mut Compiler>) -> Contest<'a, 'c> {
+        Contest { problem, compiler, baseline: Metrics::default(), best: None, trouble: None, started: Instant::now() }
+    }
+
+    pub fn run(mut self) -> Outcome {
+        let problem = self.problem;
+        let last = self.compiler.as_mut().filter(|_| !problem.is_blind).map(|compiler| compiler.final_code(None)).transpose();
+        match last {
+            Ok(last) => {
+                self.baseline = measure(last.as_ref().unwrap_or(problem.original), &problem.target);
+                self.search();
+            }
+            Err(cause) => self.trouble = Some(LeftAlone::Failed(cause.to_string())),
+        }
+        self.finish()
+    }
+
+    fn search(&mut self) {
+        let problem = self.problem;
+        let thorough = problem.options.effort != Effort::Quick;
+        let has_spills = problem.original.instrs().any(|instr| instr.name().starts_with("SI_SPILL"));
+        for (step, mut plan) in Plan::LADDER.into_iter().enumerate() {
+            let gained = self.best.as_ref().is_some_and(|best| best.metrics.waves > self.baseline.waves);
+            let may_gain = !gained && problem.waves() < problem.occupancy.max_waves();
+            let is_wanted = match step {
+                1 => self.best.is_none() || thorough && (may_gain || has_spills),
+                2 => has_spills && self.best.is_none(),
+                _ => self.best.is_none(),
+            };
+            if !is_wanted || step > 0 && problem.options.time_limit.is_some_and(|limit| self.started.elapsed() > limit) {
+                continue;
+            }
+            plan.rounds = if thorough { plan.rounds } else { 1 };
+            let draft = match problem.draft(plan) {
+                Ok(draft) => draft,
+                Err(cause) => return self.trouble = Some(LeftAlone::Unsupported(cause.into())),
+            };
+            if let Some(higher) = problem.climb(&draft, thorough) {
+                self.enter(higher);
+            }
+            let gained = self.best.as_ref().is_some_and(|best| best.metrics.waves > self.baseline.waves);
+            if (self.best.is_none() || thorough && (!gained || step == 0) && (step == 0 || has_spills))
+                && let Some(level) = problem.allocate(&draft, problem.waves(), thorough)
+            {
+                self.enter(level);
+            }
+        }
+    }
+
+    fn enter(&mut self, candidate: Candidate<'a>) {
+        let problem = self.problem;
+        let sealed = candidate.sealed();
+        let mut leader = self.best.as_ref().map(|best| best.metrics);
+        let mut winner = None;
+        for keep_order in [true, false] {
+            let metrics = match self.compiler.as_mut().filter(|_| !problem.is_blind) {
+                None if keep_order => measure(&sealed, &problem.target),
+                None => break,
+                Some(compiler) => match compiler.final_code(Some(Rewrite { function: &sealed, keep_order })) {
+                    Ok(last) => measure(&last, &problem.target),
+                    Err(cause) => {
+                        self.trouble.get_or_insert(LeftAlone::Failed(cause.to_string()));
+                        return;
+                    }
+                },
+            };
+            let (objective, baseline) = (problem.options.objective, &self.baseline);
+            let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
+            if !is_worse(baseline, &metrics, objective) && score(&metrics) < score(leader.as_ref().unwrap_or(baseline)) {
+                (leader, winner) = (Some(metrics), Some((keep_order, metrics)));
+            }
+        }
+        let Some((keep_order, metrics)) = winner else { return };
+        match validate(problem.original, &candidate.code) {
+            Ok(()) => self.best = Some(Entry { candidate, keep_order, metrics }),
+            Err(mismatch) => _ = self.trouble.get_or_insert(LeftAlone::Refused(mismatch.to_string())),
+        }
+    }
+
+    fn finish(self) -> Outcome {
+        let (problem, before) = (self.problem, self.baseline);
+        let refused = self.trouble.as_ref().filter(|it| !matches!(it, LeftAlone::Unsupported(_))).map(ToString::to_string);
+        let unchanged = Outcome { before, after: before, measured_final: !problem.is_blind, setback: refused, ..Outcome::default() };
+        let Some(Entry { candidate, keep_order, metrics }) = self.best else {
+            return Outcome { left_alone: self.trouble.or(Some(LeftAlone::NoGain)), ..unchanged };
+        };
+        let code = candidate.sealed();
+        if let Some(Err(cause)) = self.compiler.map(|compiler| compiler.apply(Rewrite { function: &code, keep_order })) {
+            return Outcome { left_alone: Some(LeftAlone::Failed(cause.to_string())), ..unchanged };
+        }
+        let notes = Note::of_events(problem.original, &candidate.tally);
+        Outcome { after: metrics, code: Some(candidate.code), rules: candidate.tally.uses(), notes, ..unchanged }
+    }
+}

@@ -1,0 +1,138 @@
+//! One way to run the search and the allocator, and the candidate that it gives.
+
+use super::{Objective, Options};
+use crate::backend::{self, Allocation, Budget, STYLES, Style};
+use crate::cost::{Occupancy, Target, Usage};
+use crate::machine::{Function, Unit};
+use crate::program::{Lifted, Program, lift};
+use crate::rules::{Builtin, Tally};
+use crate::search::{self, Appetite, Policy};
+
+/// The choices that a search cannot weigh by itself, since their effect shows only in final code.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub struct Plan {
+    /// Whether LLVM's spills are undone and placed again.
+    pub unspill: bool,
+    /// How many instructions back a value may be reused from.
+    pub reach: u32,
+    /// The occupancy whose registers merging may fill, beyond the original's.
+    pub spare_waves: u32,
+    pub merge: bool,
+    /// How often the e-graph is built.
+    pub rounds: u8,
+}
+
+/// One function, and what all searches on it share.
+pub struct Problem<'a> {
+    /// Normalized.
+    pub original: &'a Function,
+    pub options: &'a Options,
+    pub target: Target,
+    pub occupancy: Occupancy,
+    pub usage: Usage,
+    /// No final code will be seen, so later passes must find the spare registers that they had.
+    pub is_blind: bool,
+}
+
+/// A program that only lacks registers.
+pub struct Draft<'a> {
+    pub program: Program,
+    pub lifted: Lifted,
+    pub tally: Tally<'a>,
+}
+
+/// New code, normalized and not yet proved.
+#[derive(Clone)]
+pub struct Candidate<'a> {
+    pub code: Function,
+    pub(super) lifted: Lifted,
+    pub tally: Tally<'a>,
+}
+
+impl Candidate<'_> {
+    /// The code as LLVM gets it.
+    pub fn sealed(&self) -> Function {
+        let mut code = self.code.clone();
+        backend::seal(&mut code, &self.lifted);
+        code
+    }
+}
+
+impl<'a> Problem<'a> {
+    pub fn waves(&self) -> u32 {
+        self.occupancy.waves(self.usage)
+    }
+
+    pub fn budget(&self, program: &Program, waves: u32, agprs: u16) -> Budget {
+        let needs_spares = self.is_blind && (program.has_calls || !self.original.slots.is_empty());
+        Budget::new(self.original, program, &self.occupancy, waves, agprs, needs_spares.then_some(self.usage))
+    }
+
+    pub fn draft(&'a self, plan: Plan) -> Result<Draft<'a>, &'static str> {
+        let mut tally = Tally::new(&self.options.rules, self.options.explain);
+        let (mut program, lifted) = lift(self.original, plan.unspill && tally.is_on(Builtin::Unspill))?;
+        tally.count(Builtin::Unspill, (lifted.slots.len() + lifted.carriers.len()) as u32);
+        let off = [(Builtin::DropRestore, Unit::EXEC_LO), (Builtin::DropM0, Unit::M0)].into_iter().filter(|it| !tally.is_on(it.0));
+        program.kept = off.map(|it| it.1).collect();
+        if program.context().generation() < 9 {
+            // An addition would need a register for its carry.
+            tally.switch_off(Builtin::RebaseLds);
+        }
+        let (target, weights) = (&self.target, &self.target.weights);
+        let alu = weights.instruction + weights.latency;
+        let policy = |is_last| Policy { reach: plan.reach, first_match: self.options.first_match, is_last };
+        search::arrange_m0(&mut program, alu + weights.m0, &mut tally);
+        search::simplify(&mut program, target, policy(plan.rounds == 1), &mut tally);
+        if plan.merge {
+            let appetite = if self.options.objective == Objective::Memory { Appetite::Fewest } else { Appetite::Weighted };
+            let limits = self.budget(&program, self.waves() + plan.spare_waves, self.usage.agprs).capacity;
+            search::merge_accesses(&mut program, weights, appetite, limits, &mut tally);
+            program.remove_dead_code();
+        }
+        for round in 2..=plan.rounds {
+            program.split_webs();
+            search::simplify(&mut program, target, policy(round == plan.rounds), &mut tally);
+        }
+        if tally.is_on(Builtin::Coalesce) {
+            let removed = backend::coalesce(&mut program);
+            tally.count(Builtin::Coalesce, removed);
+        }
+        search::fuse_exec_writes(&mut program, weights, &mut tally);
+        if tally.is_on(Builtin::JoinMoves) {
+            search::join_moves(&mut program, alu, &mut tally);
+        }
+        Ok(Draft { program, lifted, tally })
+    }
+
+    /// None if the draft does not fit the registers of that occupancy.
+    pub fn allocate(&self, draft: &Draft<'a>, waves: u32, thorough: bool) -> Option<Candidate<'a>> {
+        let styles: &[Style] = if thorough { &STYLES } else { &STYLES[..1] };
+        let mut agprs = self.usage.agprs;
+        if waves > self.waves() && agprs > 0 {
+            agprs = agprs.min(backend::peak_pressure(&draft.program)[2] as u16);
+        }
+        let allocation = Allocation {
+            target: &self.target,
+            lifted: &draft.lifted,
+            budget: self.budget(&draft.program, waves, agprs),
+            may_spill: waves <= self.waves(),
+            styles,
+            colouring_attempts: if thorough { 9 } else { 4 },
+        };
+        let mut tally = draft.tally.clone();
+        let code = allocation.run(&draft.program, &mut tally)?;
+        Some(Candidate { code, lifted: draft.lifted.clone(), tally })
+    }
+
+    /// The candidate with the most waves above the original's that the draft can reach.
+    pub fn climb(&self, draft: &Draft<'a>, thorough: bool) -> Option<Candidate<'a>> {
+        let mut best: Option<Candidate> = None;
+        let mut waves = self.waves();
+        while waves < self.occupancy.max_waves() && !draft.program.has_calls {
+            let Some(candidate) = self.allocate(draft, waves + 1, thorough) else { break };
+            waves = self.occupancy.waves(Usage::of(&candidate.code)).max(waves + 1);
+            best = Some(candidate);
+        }
+        best
+    }
+}
