@@ -18,7 +18,6 @@ pub struct Gate(pub u8);
 impl Gate {
     pub const AND: Gate = Gate(0b1000);
     pub const OR: Gate = Gate(0b1110);
-    pub const XOR: Gate = Gate(0b0110);
     pub const AND_NOT: Gate = Gate(0b0100);
 }
 

@@ -62,7 +62,11 @@ pub fn assign_cells(program: &mut Program, lifted: &Lifted) -> Option<()> {
     Some(())
 }
 
-fn find_homes(program: &mut Program, lifted: &Lifted, is_lane: &FxHashMap<Unit, bool>) -> Option<FxHashMap<Unit, Home>> {
+fn find_homes(
+    program: &mut Program,
+    lifted: &Lifted,
+    is_lane: &FxHashMap<Unit, bool>,
+) -> Option<FxHashMap<Unit, Home>> {
     let (groups, intervals) = (Groups::new(program), Intervals::new(program, &Liveness::new(program)));
     let (mut stores, mut homes): (Vec<(Store, Home)>, _) = (Vec::new(), FxHashMap::default());
     let old_slots = program.code.slots.iter().map(|slot| slot.id).chain(lifted.slots.iter().copied());
@@ -72,11 +76,15 @@ fn find_homes(program: &mut Program, lifted: &Lifted, is_lane: &FxHashMap<Unit, 
     });
     for &unit in intervals.units.iter().filter(|&&unit| is_cell(unit)) {
         let group = groups.around(unit);
-        let Some(&is_lane) = is_lane.get(&group.first).filter(|&&is_lane| is_lane || unit == group.first) else { continue };
+        let Some(&is_lane) = is_lane.get(&group.first).filter(|&&is_lane| is_lane || unit == group.first) else {
+            continue;
+        };
         let (width, segments) = (if is_lane { 1 } else { group.width }, &intervals.segments[unit.index()]);
         let is_free = |(store, _): &(Store, Home)| {
             (store.width, store.is_lane) == (width, is_lane)
-                && segments.iter().all(|it| store.taken.range(..it.end).next_back().is_none_or(|(_, &end)| end <= it.start))
+                && segments
+                    .iter()
+                    .all(|it| store.taken.range(..it.end).next_back().is_none_or(|(_, &end)| end <= it.start))
         };
         let at = stores.iter().position(is_free).unwrap_or(stores.len());
         if at == stores.len() {
@@ -115,6 +123,8 @@ fn lane_transfer(program: &Program, data: Option<RegOperand>, carrier: Reg, lane
     let (lane, old) = (Operand::Imm(lane), Operand::read(carrier));
     match data.def {
         true => program.instr(opcode!("SI_RESTORE_S32_FROM_VGPR"), [Operand::Reg(data), old, lane]),
-        false => program.instr(opcode!("SI_SPILL_S32_TO_VGPR"), [Operand::write(carrier), Operand::Reg(data), lane, old]),
+        false => {
+            program.instr(opcode!("SI_SPILL_S32_TO_VGPR"), [Operand::write(carrier), Operand::Reg(data), lane, old])
+        }
     }
 }

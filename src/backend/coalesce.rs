@@ -157,7 +157,10 @@ impl Coalescer<'_> {
             for mut stay in stays {
                 let overlap = overlapping(&column.stays, stay.span);
                 for other in &column.stays[overlap.clone()] {
-                    stay.span = Segment { start: stay.span.start.min(other.span.start), end: stay.span.end.max(other.span.end) };
+                    stay.span = Segment {
+                        start: stay.span.start.min(other.span.start),
+                        end: stay.span.end.max(other.span.end),
+                    };
                 }
                 column.stays.splice(overlap, [stay]);
             }

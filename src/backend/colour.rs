@@ -83,7 +83,8 @@ struct Colourer<'a> {
 pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Result<(), Bank> {
     let intervals = Intervals::new(program, &Liveness::new(program));
     let (groups, wishes) = (Groups::new(program), wishes(program, &intervals));
-    let mut numbers: Vec<Option<u8>> = (0..program.units).map(|index| (index < Unit::COUNT).then_some(index as u8)).collect();
+    let mut numbers: Vec<Option<u8>> =
+        (0..program.units).map(|index| (index < Unit::COUNT).then_some(index as u8)).collect();
     for bank in super::dag::BANKS {
         let span = |group: &Group| {
             let segments = group.units().flat_map(|unit| &intervals.segments[unit.index()]);
@@ -173,17 +174,24 @@ fn wishes(program: &Program, intervals: &Intervals) -> Vec<Wishes> {
                 }
             } else if is_memory(instr) {
                 for unit in instr.written_units().filter(|&unit| !intervals.is_live(unit, point + 2)) {
-                    wishes[unit.index()].shadows.push(until(&|later| later.read_units().any(|read| instr.writes(read))));
+                    wishes[unit.index()]
+                        .shadows
+                        .push(until(&|later| later.read_units().any(|read| instr.writes(read))));
                 }
                 let in_flight = match instr.opcode.is(Encoding::Export) {
                     true => until(&|_| false),
                     false => until(&|later| !is_memory(later)),
                 };
                 let is_at_risk = |unit: &Unit| replays || !unit.is_vector() || instr.opcode.is(Encoding::Export);
-                instr.read_units().filter(is_at_risk).for_each(|unit| wishes[unit.index()].shadows.push(in_flight.clone()));
+                instr
+                    .read_units()
+                    .filter(is_at_risk)
+                    .for_each(|unit| wishes[unit.index()].shadows.push(in_flight.clone()));
             } else if instr.opcode.is(Encoding::Vop3) && instr.opcode.has_short_twin() {
                 let masks = instr.declared().filter(|(_, it)| it.class.is_some_and(|class| class.sgpr && !class.vgpr));
-                masks.filter_map(|(operand, _)| operand.reg()).for_each(|mask| wishes[mask.reg.first.index()].vcc = true);
+                masks
+                    .filter_map(|(operand, _)| operand.reg())
+                    .for_each(|mask| wishes[mask.reg.first.index()].vcc = true);
             }
         }
         for (_, first, second) in if dual_issue { dual::pairs(instrs) } else { Vec::new() } {
@@ -223,7 +231,8 @@ impl Colourer<'_> {
             let free = allowed.without(union(&self.taken, &mut self.points(unit)));
             legal = legal.and(free.shifted_down(offset));
             if grants_wishes {
-                let busy = union(&self.shadowed, &mut self.points(unit)).or(union(&self.taken, &mut self.shadows(unit)));
+                let busy =
+                    union(&self.shadowed, &mut self.points(unit)).or(union(&self.taken, &mut self.shadows(unit)));
                 quiet = quiet.and(free.without(busy).shifted_down(offset));
             }
         }

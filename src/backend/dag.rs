@@ -65,7 +65,8 @@ impl DagBuilder {
 
     pub fn build(&mut self, program: &Program, liveness: &Liveness, block: BlockId) -> Dag {
         let instrs = program.instrs(block);
-        let mut dag = Dag { nodes: instrs.iter().map(|_| Node::default()).collect(), values: Vec::new(), entering: [0; 3] };
+        let mut dag =
+            Dag { nodes: instrs.iter().map(|_| Node::default()).collect(), values: Vec::new(), entering: [0; 3] };
         let mut is_read = Vec::new();
         liveness.walk_back(program, block, &mut self.live, |_, instr, live| {
             let first = is_read.len();
@@ -73,7 +74,11 @@ impl DagBuilder {
             is_read[first..].reverse();
             true
         });
-        liveness.live_in(block).iter().filter_map(|&unit| bank_of(program, unit)).for_each(|bank| dag.entering[bank] += 1);
+        liveness
+            .live_in(block)
+            .iter()
+            .filter_map(|&unit| bank_of(program, unit))
+            .for_each(|bank| dag.entering[bank] += 1);
         for (instr, at) in instrs.iter().zip(0..) {
             // Whatever touches lanes stays under its exec mask, even if it does not read it.
             let has_lanes = instr.regs().any(|operand| operand.reg.first.is_vector());
@@ -82,7 +87,13 @@ impl DagBuilder {
             }
             for (def, result) in instr.defs().zip(0..) {
                 for unit in def.reg.units() {
-                    self.write(program, &mut dag, Edge { node: at, result: Some(result) }, unit, is_read.pop() == Some(true));
+                    self.write(
+                        program,
+                        &mut dag,
+                        Edge { node: at, result: Some(result) },
+                        unit,
+                        is_read.pop() == Some(true),
+                    );
                 }
             }
         }
@@ -145,9 +156,10 @@ impl Dag {
     }
 
     fn connect(&mut self, from: u32, to: u32, result: Option<u8>) {
-        let repeats = self.nodes[from as usize].after.last().is_some_and(|last| {
-            last.node == to && (result.is_none() || last.result == result)
-        });
+        let repeats = self.nodes[from as usize]
+            .after
+            .last()
+            .is_some_and(|last| last.node == to && (result.is_none() || last.result == result));
         if from != to && !repeats {
             self.nodes[from as usize].after.push(Edge { node: to, result });
             self.nodes[to as usize].before.push(Edge { node: from, result });
@@ -173,7 +185,9 @@ impl Dag {
                     open.clear();
                 }
                 Effect::Load | Effect::Store if open.len() < MAX_OPEN_ACCESSES => {
-                    for &earlier in open.iter().filter(|&&earlier| program.may_conflict(&instrs[earlier as usize], instr)) {
+                    for &earlier in
+                        open.iter().filter(|&&earlier| program.may_conflict(&instrs[earlier as usize], instr))
+                    {
                         self.connect(earlier, at, None);
                     }
                     open.push(at);

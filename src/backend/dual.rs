@@ -44,7 +44,9 @@ impl Half {
                 Operand::Imm(value) if !declared.is_value() && name != "COPY" => (*value == 0).then_some(())?,
                 Operand::Reg(operand) if operand.reg.bank() == Bank::Vgpr => half.vgprs[slot] = Some(operand.reg.first),
                 Operand::Reg(operand) if slot == 3 => half.mask = Some(operand.reg.first),
-                Operand::Reg(operand) if slot == 1 && operand.reg.bank() == Bank::Sgpr => half.scalar = Some(operand.reg.first),
+                Operand::Reg(operand) if slot == 1 && operand.reg.bank() == Bank::Sgpr => {
+                    half.scalar = Some(operand.reg.first)
+                }
                 Operand::Imm(value) if slot == 1 || declared.is_mandatory_literal() => {
                     if declared.is_mandatory_literal() || !crate::machine::is_inline(*value, 32) {
                         half.literal = Some(*value as i32);
@@ -75,7 +77,8 @@ impl Half {
     /// `other`, with its sources swapped if that keeps the two from needing the same bank.
     fn facing(&self, other: &Half) -> Option<(Half, bool)> {
         let clashes = |other: &Half| {
-            self.demands(other).any(|(a, b, bits)| a == b || !a.is_variable() && !b.is_variable() && (a.0 ^ b.0) & bits == 0)
+            self.demands(other)
+                .any(|(a, b, bits)| a == b || !a.is_variable() && !b.is_variable() && (a.0 ^ b.0) & bits == 0)
         };
         let mut swapped = *other;
         swapped.vgprs.swap(1, 2);

@@ -40,7 +40,9 @@ fn encode(program: &Program, mut instr: Instr, out: &mut Vec<Instr>) {
         out.push(Instr { origin: instr.origin, ..program.instr(opcode, [Operand::write(to), from]) });
     };
     match (to.bank(), to.width, from) {
-        (Bank::Sgpr | Bank::Special, 2, &Operand::Imm(value)) if !is_inline(value, 64) && !(0..1 << 31).contains(&value) => {
+        (Bank::Sgpr | Bank::Special, 2, &Operand::Imm(value))
+            if !is_inline(value, 64) && !(0..1 << 31).contains(&value) =>
+        {
             for half in 0..2 {
                 push(opcode!("S_MOV_B32"), to.part(half, 1), Operand::Imm(i64::from((value >> (32 * half)) as i32)));
             }
@@ -94,7 +96,8 @@ fn mark_liveness(program: &mut Program) {
         }
         let listed = &mut program.code.blocks[block.index()].live_in;
         let kept = if block == BlockId::ENTRY { *listed } else { listed.intersection(&pinned) };
-        *listed = kept.union(&liveness.live_in(block).iter().copied().filter(|&unit| is_tracked(unit)).collect::<UnitSet>());
+        *listed =
+            kept.union(&liveness.live_in(block).iter().copied().filter(|&unit| is_tracked(unit)).collect::<UnitSet>());
     }
 }
 
@@ -103,7 +106,9 @@ fn mark_liveness(program: &mut Program) {
 pub fn seal(function: &mut Function, lifted: &Lifted) {
     let is_idle_store = |instr: &Instr| {
         let data = if instr.opcode == opcode!("SI_SPILL_S32_TO_VGPR") { 1 } else { 0 };
-        instr.origin.is_none() && instr.name().starts_with("SI_SPILL") && instr.operands[data].reg().is_some_and(|it| it.undef)
+        instr.origin.is_none()
+            && instr.name().starts_with("SI_SPILL")
+            && instr.operands[data].reg().is_some_and(|it| it.undef)
     };
     function.blocks.iter_mut().for_each(|block| block.instrs.retain(|instr| !is_idle_store(instr)));
     for of_block in lifted.debug.chunk_by(|a, b| a.0 == b.0) {
@@ -121,7 +126,11 @@ pub fn seal(function: &mut Function, lifted: &Lifted) {
                     Operand::Slot(slot) => lifted.slots.contains(slot),
                     other => other.reg().is_some(),
                 };
-                entry.operands.iter_mut().filter(is_stale).for_each(|it| *it = Operand::Symbol(Arc::new("$noreg".into())));
+                entry
+                    .operands
+                    .iter_mut()
+                    .filter(is_stale)
+                    .for_each(|it| *it = Operand::Symbol(Arc::new("$noreg".into())));
                 merged.extend((entry.name() != "DBG_PHI").then_some(entry));
             }
             merged.extend(instr);

@@ -113,7 +113,8 @@ impl Evictor<'_> {
             let mut in_whole_wave = false;
             for (position, instr) in program.instrs(block).iter().enumerate() {
                 let point = self.intervals.point(block, position);
-                in_whole_wave = instr.name().starts_with("ENTER_STRICT") || in_whole_wave && !instr.writes(Unit::EXEC_LO);
+                in_whole_wave =
+                    instr.name().starts_with("ENTER_STRICT") || in_whole_wave && !instr.writes(Unit::EXEC_LO);
                 let reads = instr.read_units().map(|unit| (unit, (point, Touch::Read)));
                 for (unit, touch) in reads.chain(instr.written_units().map(|unit| (unit, (point + 1, Touch::Write)))) {
                     if unit.is_variable() && unit.bank() == bank {
@@ -152,7 +153,15 @@ impl Evictor<'_> {
                 Some(_) => (0.0, weights.instruction + weights.latency + weights.memory),
                 None => (stores * transfer * width as f64, transfer * width as f64),
             };
-            self.pieces.push(Piece { reg, touches, recipe, store_cost, reload_cost, evicted_at: Vec::new(), kept: false });
+            self.pieces.push(Piece {
+                reg,
+                touches,
+                recipe,
+                store_cost,
+                reload_cost,
+                evicted_at: Vec::new(),
+                kept: false,
+            });
         }
     }
 
@@ -164,10 +173,17 @@ impl Evictor<'_> {
                 let instrs = program.instrs(before);
                 let point = self.intervals.point(before, end_of_vector_code(instrs));
                 // Exec is right at the end of that block only if the loop goes on to use it.
-                let mut on_exec = program.instrs(header).iter().filter(|instr| instr.reads(Unit::EXEC_LO) || instr.writes(Unit::EXEC_LO));
+                let mut on_exec = program
+                    .instrs(header)
+                    .iter()
+                    .filter(|instr| instr.reads(Unit::EXEC_LO) || instr.writes(Unit::EXEC_LO));
                 let keeps_exec = on_exec.next().is_some_and(|first| first.regs().any(|it| it.reg.first.is_vector()));
-                let is_plain = cfg.successors(before) == [header] && (keeps_exec && !program.has_helper_lanes || !unit.is_vector());
-                if is_plain && self.intervals.is_live(unit, self.intervals.point(header, 0) - 1) && self.intervals.is_live(unit, point - 1) {
+                let is_plain = cfg.successors(before) == [header]
+                    && (keeps_exec && !program.has_helper_lanes || !unit.is_vector());
+                if is_plain
+                    && self.intervals.is_live(unit, self.intervals.point(header, 0) - 1)
+                    && self.intervals.is_live(unit, point - 1)
+                {
                     touches.push((point, Touch::LoopEntry));
                 }
             }
@@ -206,8 +222,12 @@ impl Evictor<'_> {
     /// Weighted set cover: takes the gap that relieves the most for its cost, until none is crowded.
     fn choose(&mut self) -> Option<()> {
         let gaps = self.gaps();
-        let by_unit: FxHashMap<Unit, usize> =
-            self.pieces.iter().enumerate().flat_map(|(at, piece)| piece.reg.units().map(move |unit| (unit, at))).collect();
+        let by_unit: FxHashMap<Unit, usize> = self
+            .pieces
+            .iter()
+            .enumerate()
+            .flat_map(|(at, piece)| piece.reg.units().map(move |unit| (unit, at)))
+            .collect();
         let mut queue: BinaryHeap<_> = gaps.iter().enumerate().map(|(at, gap)| (self.merit(gap), at)).collect();
         let mut chosen = Vec::new();
         let mut is_chosen = vec![false; gaps.len()];
@@ -215,8 +235,12 @@ impl Evictor<'_> {
         while let Some((_, at)) = queue.pop() {
             let (gap, merit) = (&gaps[at], self.merit(&gaps[at]));
             let piece = &self.pieces[gap.piece];
-            let sources: Vec<usize> =
-                piece.recipe.iter().flat_map(Instr::read_units).filter_map(|unit| by_unit.get(&unit).copied()).collect();
+            let sources: Vec<usize> = piece
+                .recipe
+                .iter()
+                .flat_map(Instr::read_units)
+                .filter_map(|unit| by_unit.get(&unit).copied())
+                .collect();
             if merit.0 == 0.0 || is_chosen[at] || piece.kept || sources.iter().any(|&source| is_used[source]) {
                 continue;
             }
@@ -230,7 +254,8 @@ impl Evictor<'_> {
             is_chosen[at] = true;
             if !std::mem::replace(&mut is_used[gap.piece], true) {
                 self.pieces[gap.piece].store_cost = 0.0;
-                let siblings = gaps.partition_point(|it| it.piece < gap.piece)..gaps.partition_point(|it| it.piece <= gap.piece);
+                let siblings =
+                    gaps.partition_point(|it| it.piece < gap.piece)..gaps.partition_point(|it| it.piece <= gap.piece);
                 queue.extend(siblings.map(|sibling| (self.merit(&gaps[sibling]), sibling)));
             }
         }
@@ -274,7 +299,9 @@ impl Evictor<'_> {
                 Some(&(at, _)) => sites.push((block, (at - intervals.point(block, 0)) as usize / 2)),
                 None => {
                     let starts = program.cfg.successors(block).iter().map(|&next| intervals.point(next, 0) - 1);
-                    work.extend(starts.filter(|&start| intervals.is_live(piece.reg.first, start) && entered.insert(start)));
+                    work.extend(
+                        starts.filter(|&start| intervals.is_live(piece.reg.first, start) && entered.insert(start)),
+                    );
                 }
             }
         }

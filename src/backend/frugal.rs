@@ -16,13 +16,15 @@ pub fn reduce_pressure(program: &mut Program, limits: PerBank<i32>) {
         let dag = builder.build(program, &liveness, block);
         // A VGPR too many costs more than an SGPR, and the peak more than its length.
         let excess = |order: &[u32]| {
-            let over = |live: &PerBank<i32>| (0..3).map(|bank| (live[bank] - limits[bank]).max(0) << bank.min(1)).sum::<i32>();
+            let over =
+                |live: &PerBank<i32>| (0..3).map(|bank| (live[bank] - limits[bank]).max(0) << bank.min(1)).sum::<i32>();
             let profile: Vec<i32> = dag.profile(order).iter().map(over).collect();
             (profile.iter().copied().max().unwrap_or(0), profile.iter().map(|&over| i64::from(over)).sum::<i64>())
         };
         let mut best: Vec<u32> = (0..dag.nodes.len() as u32).collect();
         let (mut least, profile) = (excess(&best), dag.profile(&best));
-        let weights = std::array::from_fn(|bank| if profile.iter().any(|live| live[bank] > limits[bank]) { 4 } else { 0 });
+        let weights =
+            std::array::from_fn(|bank| if profile.iter().any(|live| live[bank] > limits[bank]) { 4 } else { 0 });
         for heuristic in [on_demand, backward, depth_first, on_demand] {
             if least.0 == 0 {
                 break;
@@ -105,7 +107,8 @@ impl<'a> Forward<'a> {
                 let before = self.dag.nodes[at as usize].before.iter().map(|edge| edge.node);
                 stack.extend(before.filter(|&node| !self.done[node as usize]));
                 // What is ready can wait longest.
-                stack[first..].sort_by_key(|&node| Reverse((self.waits_for[node as usize] == 0, self.rank[node as usize])));
+                stack[first..]
+                    .sort_by_key(|&node| Reverse((self.waits_for[node as usize] == 0, self.rank[node as usize])));
             }
         }
     }
@@ -129,7 +132,9 @@ impl<'a> Forward<'a> {
             for &value in &node.reads {
                 self.readers[value as usize] -= 1;
                 if self.readers[value as usize] == 1 {
-                    work.extend(self.dag.values[value as usize].readers.iter().find(|&&reader| !self.done[reader as usize]));
+                    work.extend(
+                        self.dag.values[value as usize].readers.iter().find(|&&reader| !self.done[reader as usize]),
+                    );
                 }
             }
         }
@@ -141,7 +146,8 @@ fn backward(dag: &Dag, guide: &[u32], weights: PerBank<i32>) -> Vec<u32> {
     let rank = ranks(guide);
     let mut is_live: Vec<bool> = dag.values.iter().map(|value| value.live_out).collect();
     let mut waits_for: Vec<usize> = dag.nodes.iter().map(|node| node.after.len()).collect();
-    let mut ready: BTreeSet<u32> = guide.iter().filter(|&&at| waits_for[at as usize] == 0).map(|&at| rank[at as usize]).collect();
+    let mut ready: BTreeSet<u32> =
+        guide.iter().filter(|&&at| waits_for[at as usize] == 0).map(|&at| rank[at as usize]).collect();
     let mut released: Vec<u32> = Vec::new();
     let mut order = Vec::with_capacity(guide.len());
     loop {

@@ -146,7 +146,9 @@ impl<'a> Wave<'a> {
         let mut awaited: [u32; 3] = std::array::from_fn(|queue| needs[queue].max(self.awaited[queue]));
         let grows = |queue: Queue| needs[queue as usize] > self.awaited[queue as usize];
         let (lds, scalar) = (Queue::Lds as usize, Queue::Scalar as usize);
-        if grows(Queue::Scalar) || self.shares_counter && grows(Queue::Lds) && self.issued[scalar] > self.awaited[scalar] {
+        if grows(Queue::Scalar)
+            || self.shares_counter && grows(Queue::Lds) && self.issued[scalar] > self.awaited[scalar]
+        {
             awaited[scalar] = self.issued[scalar];
             awaited[lds] = if self.shares_counter { self.issued[lds] } else { awaited[lds] };
         }
@@ -236,8 +238,10 @@ impl<'a> Scheduler<'a> {
         let mut deadlines = vec![0; count];
         for at in (0..count).rev() {
             let timing = &wave.facts[at].timing;
-            let own = (count as i32 - i32::from(timing.latency)).min(count as i32 - (count - at) as i32 * style.order / 16);
-            let by_readers = dag.nodes[at].after.iter().map(|edge| deadlines[edge.node as usize] - delay(timing, edge.result));
+            let own =
+                (count as i32 - i32::from(timing.latency)).min(count as i32 - (count - at) as i32 * style.order / 16);
+            let by_readers =
+                dag.nodes[at].after.iter().map(|edge| deadlines[edge.node as usize] - delay(timing, edge.result));
             deadlines[at] = by_readers.fold(own, i32::min);
         }
         let peaks: PerBank<Option<Peaks>> = std::array::from_fn(|bank| {
@@ -287,7 +291,12 @@ impl<'a> Scheduler<'a> {
             if previous.is_some() && previous == facts.queue {
                 urgency -= self.style.patience;
             }
-            (if facts.timing.issue == 0 && at as usize != self.head { 0 } else { stall }, !wave.completes_pair(at), urgency, at)
+            (
+                if facts.timing.issue == 0 && at as usize != self.head { 0 } else { stall },
+                !wave.completes_pair(at),
+                urgency,
+                at,
+            )
         };
         let mut best = rank(self.head as u32);
         for choices in [&self.available, &self.pending] {
@@ -307,7 +316,9 @@ impl<'a> Scheduler<'a> {
     fn fits(&self, at: u32) -> bool {
         let (growth, wastes) = (self.wave.dag.growth(at, &self.readers), self.wave.dag.nodes[at as usize].wastes);
         (0..3).all(|bank| {
-            let Some(peaks) = self.peaks[bank].as_ref().filter(|_| growth[bank] + wastes[bank] > 0) else { return true };
+            let Some(peaks) = self.peaks[bank].as_ref().filter(|_| growth[bank] + wastes[bank] > 0) else {
+                return true;
+            };
             let room = self.limits[bank] - growth[bank];
             self.live[bank] + wastes[bank] <= room
                 && (growth[bank] <= 0 || peaks.highest() <= room || peaks.peak(self.head..at as usize) <= room)

@@ -38,11 +38,17 @@ impl<'a> Recipes<'a> {
                     || !program.pinned.contains(unit)
                         && !is_cell(unit)
                         && !reads.iter().any(outlives_loop)
-                        && (is_cheap && !program.has_calls || reads.iter().all(|&point| intervals.is_live(unit, point))))
+                        && (is_cheap && !program.has_calls
+                            || reads.iter().all(|&point| intervals.is_live(unit, point))))
         };
         // A mask means something only for the lanes that were active with it.
-        let reads_mask = instr.declared().skip(1).any(|(_, it)| it.class.is_some_and(|class| !class.vgpr && class.sgpr));
-        if !is_simple || instr.defs().count() != 1 || !instr.read_units().all(is_available) || reads_mask && reg.first.is_vector() {
+        let reads_mask =
+            instr.declared().skip(1).any(|(_, it)| it.class.is_some_and(|class| !class.vgpr && class.sgpr));
+        if !is_simple
+            || instr.defs().count() != 1
+            || !instr.read_units().all(is_available)
+            || reads_mask && reg.first.is_vector()
+        {
             return None;
         }
         let whole = instr.reg(0)?;
@@ -59,6 +65,10 @@ impl<'a> Recipes<'a> {
         let is_legal = part.width.is_power_of_two()
             && part.first.index() % usize::from(part.width.min(4)) == 0
             && form.offset_range(self.program.context()).contains(&offset);
-        is_legal.then(|| Instr { accesses: load.accesses.clone(), origin: load.origin, ..self.program.instr(opcode, operands) })
+        is_legal.then(|| Instr {
+            accesses: load.accesses.clone(),
+            origin: load.origin,
+            ..self.program.instr(opcode, operands)
+        })
     }
 }

@@ -145,7 +145,10 @@ impl File {
         let file: File = toml::from_str(text)?;
         match *file.version.get_ref() {
             VERSION => Ok(file),
-            other => Err(Fault::at(&file.version, format!("this wavesat reads cost files of version {VERSION}, not {other}"))),
+            other => Err(Fault::at(
+                &file.version,
+                format!("this wavesat reads cost files of version {VERSION}, not {other}"),
+            )),
         }
     }
 }

@@ -32,9 +32,9 @@ impl Opcode {
     pub fn commuted(self) -> Option<Opcode> {
         static SWAPPED: [OnceLock<Option<Opcode>>; Opcode::COUNT] = [const { OnceLock::new() }; Opcode::COUNT];
         const SYMMETRIC: [&str; 34] = [
-            "ADD", "ADDC", "ADD3", "MUL", "AND", "OR", "XOR", "XNOR", "NAND", "NOR", "OR3", "XOR3", "MIN", "MAX", "MAC",
-            "FMAC", "FMA", "MAD", "MADAK", "FMAAK", "XAD", "EQ", "NE", "NEQ", "LG", "NLG", "O", "U", "F", "T", "TRU",
-            "MINIMUM", "MAXIMUM", "ABSDIFF",
+            "ADD", "ADDC", "ADD3", "MUL", "AND", "OR", "XOR", "XNOR", "NAND", "NOR", "OR3", "XOR3", "MIN", "MAX",
+            "MAC", "FMAC", "FMA", "MAD", "MADAK", "FMAAK", "XAD", "EQ", "NE", "NEQ", "LG", "NLG", "O", "U", "F", "T",
+            "TRU", "MINIMUM", "MAXIMUM", "ABSDIFF",
         ];
         const MIRRORED: [(&str, &str); 6] =
             [("SUB", "SUBREV"), ("SUBB", "SUBBREV"), ("LT", "GT"), ("LE", "GE"), ("NLT", "NGT"), ("NLE", "NGE")];
@@ -141,7 +141,8 @@ impl Instr {
             }),
             false => operand.imm() == Some(0),
         });
-        let needs_vcc = short.info().implicit_defs.contains(&Reg::VCC) || short.info().implicit_uses.contains(&Reg::VCC);
+        let needs_vcc =
+            short.info().implicit_defs.contains(&Reg::VCC) || short.info().implicit_uses.contains(&Reg::VCC);
         (fits && slots.next().is_none() && !needs_vcc).then_some(short)
     }
 

@@ -71,7 +71,9 @@ impl Function {
         let branch = self.block(from).instrs.iter().find(|instr| instr.opcode.info().terminator);
         let is_taken = branch.is_some_and(|branch| branch.operands.first() == Some(&Operand::Block(to)));
         let has_two_ways = matches!(self.block(from).successors[..], [a, b] if a != b);
-        has_two_ways && branch.is_some_and(|branch| branch.name() == if is_taken { "S_CBRANCH_EXECNZ" } else { "S_CBRANCH_EXECZ" })
+        has_two_ways
+            && branch
+                .is_some_and(|branch| branch.name() == if is_taken { "S_CBRANCH_EXECNZ" } else { "S_CBRANCH_EXECZ" })
     }
 
     /// Whether two accesses of one block may touch the same bytes, by what LLVM says of them.

@@ -26,7 +26,13 @@ pub(super) fn mark_partial_writes(function: &mut Function) {
     while let Some(at) = work.pop_first() {
         let mut state = entering[at].expect("reached");
         let block = &mut function.blocks[at];
-        walk(&mut block.instrs, &mut state, has_helper_lanes, at == 0 && function.context.is_shader(), &function.context.reserved);
+        walk(
+            &mut block.instrs,
+            &mut state,
+            has_helper_lanes,
+            at == 0 && function.context.is_shader(),
+            &function.context.reserved,
+        );
         for next in &block.successors {
             let joined = entering[next.index()].map_or(state, |other| State {
                 hidden: state.hidden || other.hidden,
@@ -46,9 +52,9 @@ fn walk(instrs: &mut [Instr], state: &mut State, has_helper_lanes: bool, mut sta
         instr.reads(Unit::EXEC_LO) && instr.written_units().any(|unit| unit.is_vector() && !reserved.contains(unit))
     };
     let last_write = instrs.iter().rposition(writes_lanes);
-    let ends_on_exec = instrs.iter().any(|instr| {
-        instr.name().starts_with("S_CBRANCH_EXEC") || instr.opcode == opcode!("SI_WATERFALL_LOOP")
-    });
+    let ends_on_exec = instrs
+        .iter()
+        .any(|instr| instr.name().starts_with("S_CBRANCH_EXEC") || instr.opcode == opcode!("SI_WATERFALL_LOOP"));
     let mut unmarked = 0;
     let mut compared = UnitSet::default();
     for at in 0..instrs.len() {
@@ -58,7 +64,8 @@ fn walk(instrs: &mut [Instr], state: &mut State, has_helper_lanes: bool, mut sta
         let is_move = name == "COPY" || name.starts_with("S_MOV_B");
         let changes_exec = instr.written_units().any(Unit::is_exec);
         let result = instr.reg(0).filter(|reg| instr.opcode.info().defs > 0 && !reg.first.is_exec());
-        let saves = (is_move && instr.reg(1).is_some_and(|reg| reg.first == Unit::EXEC_LO)) || name.contains("SAVEEXEC");
+        let saves =
+            (is_move && instr.reg(1).is_some_and(|reg| reg.first == Unit::EXEC_LO)) || name.contains("SAVEEXEC");
         let restores = name.starts_with("S_OR_") && instr.reads(Unit::EXEC_LO);
         // Helper lanes and killed pixels are no threads of their own.
         let is_pixel_mask = has_helper_lanes
@@ -86,7 +93,9 @@ fn walk(instrs: &mut [Instr], state: &mut State, has_helper_lanes: bool, mut sta
         if changes_exec && !state.hidden && !was_hidden && !name.contains("_STRICT_") {
             state.saved = UnitSet::default();
         }
-        state.saved.extend(result.filter(|_| saves && !was_hidden && (state.hidden || !changes_exec)).map(|reg| reg.first));
+        state
+            .saved
+            .extend(result.filter(|_| saves && !was_hidden && (state.hidden || !changes_exec)).map(|reg| reg.first));
         compared.extend(result.filter(|_| name.starts_with("V_CMP")).map(|reg| reg.first));
         if widens || state.hidden {
             let first = if widens { unmarked } else { at };

@@ -54,7 +54,8 @@ impl Opcode {
     pub fn dword_load(self) -> Opcode {
         static LOADS: [OnceLock<Opcode>; Opcode::COUNT] = [const { OnceLock::new() }; Opcode::COUNT];
         *LOADS[self.index()].get_or_init(|| {
-            let single = self.memory_form().map(|form| MemoryForm { store: false, dwords: 1, pair_stride: None, ..*form });
+            let single =
+                self.memory_form().map(|form| MemoryForm { store: false, dwords: 1, pair_stride: None, ..*form });
             single.and_then(|form| form.opcode(false)).unwrap_or(self)
         })
     }
@@ -100,7 +101,11 @@ impl MemoryForm {
             (_, _, 1) => String::new(),
             (_, _, dwords) => format!("X{dwords}"),
         };
-        Opcode::named(&format!("{stem}{size}{}{}", self.mode, if early_clobber && self.dwords > 1 { "_ec" } else { "" }))
+        Opcode::named(&format!(
+            "{stem}{size}{}{}",
+            self.mode,
+            if early_clobber && self.dwords > 1 { "_ec" } else { "" }
+        ))
     }
 
     pub fn is_scalar(&self) -> bool {
@@ -182,16 +187,20 @@ impl Instr {
 
     /// For a spill or reload of an SGPR, the VGPR and the lane.
     pub fn spill_lane(&self) -> Option<(Unit, i64)> {
-        let carrier = [opcode!("SI_SPILL_S32_TO_VGPR"), opcode!("SI_RESTORE_S32_FROM_VGPR")].iter().position(|&it| it == self.opcode)?;
+        let carrier = [opcode!("SI_SPILL_S32_TO_VGPR"), opcode!("SI_RESTORE_S32_FROM_VGPR")]
+            .iter()
+            .position(|&it| it == self.opcode)?;
         Some((self.reg(carrier)?.first, self.operands[2].imm()?))
     }
 
     /// For a spill or reload of ordinary vector registers, the slot and the first dword in it.
     pub fn spill_cell(&self) -> Option<(SlotId, usize)> {
-        let (Some(Operand::Slot(slot)), Some(Operand::Imm(offset))) = (self.operands.get(1), self.operands.get(3)) else {
+        let (Some(Operand::Slot(slot)), Some(Operand::Imm(offset))) = (self.operands.get(1), self.operands.get(3))
+        else {
             return None;
         };
         let is_plain = ["SI_SPILL_V", "SI_SPILL_A"].iter().any(|stem| self.name().starts_with(stem));
-        (is_plain && self.reg(0)?.half.is_none() && offset % 4 == 0).then_some((*slot, usize::try_from(offset / 4).ok()?))
+        (is_plain && self.reg(0)?.half.is_none() && offset % 4 == 0)
+            .then_some((*slot, usize::try_from(offset / 4).ok()?))
     }
 }

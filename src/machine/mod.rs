@@ -19,10 +19,10 @@ mod reg;
 
 pub use cfg::Cfg;
 pub use context::Context;
-pub use function::{Block, BlockId, Function, Slot, SlotId};
-pub use instr::{Access, AccessId, AddressSpace, Instr, InstrId, Operand, RegOperand};
 pub use effect::Effect;
 pub use encoding::is_inline;
+pub use function::{Block, BlockId, Function, Slot, SlotId};
+pub use instr::{Access, AccessId, AddressSpace, Instr, InstrId, Operand, RegOperand};
 pub use memory::{Family, MemoryForm};
 pub use normalize::{end_of_vector_code, normalize};
 pub use opcode::{Encoding, Opcode, OpcodeInfo, OperandInfo, RegClass, TIMING_MODELS, Timing};

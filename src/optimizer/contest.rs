@@ -41,7 +41,8 @@ impl<'a, 'c> Contest<'a, 'c> {
 
     pub fn run(mut self) -> Outcome {
         let problem = self.problem;
-        let last = self.compiler.as_mut().filter(|_| !problem.is_blind).map(|compiler| compiler.final_code(None)).transpose();
+        let last =
+            self.compiler.as_mut().filter(|_| !problem.is_blind).map(|compiler| compiler.final_code(None)).transpose();
         match last {
             Ok(last) => {
                 self.baseline = measure(last.as_ref().unwrap_or(problem.original), &problem.target);
@@ -64,7 +65,8 @@ impl<'a, 'c> Contest<'a, 'c> {
                 2 => has_spills && self.best.is_none(),
                 _ => self.best.is_none(),
             };
-            if !is_wanted || step > 0 && problem.options.time_limit.is_some_and(|limit| self.started.elapsed() > limit) {
+            if !is_wanted || step > 0 && problem.options.time_limit.is_some_and(|limit| self.started.elapsed() > limit)
+            {
                 continue;
             }
             plan.rounds = if thorough { plan.rounds } else { 1 };
@@ -103,7 +105,8 @@ impl<'a, 'c> Contest<'a, 'c> {
             };
             let (objective, baseline) = (problem.options.objective, &self.baseline);
             let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
-            if !is_worse(baseline, &metrics, objective) && score(&metrics) < score(leader.as_ref().unwrap_or(baseline)) {
+            if !is_worse(baseline, &metrics, objective) && score(&metrics) < score(leader.as_ref().unwrap_or(baseline))
+            {
                 (leader, winner) = (Some(metrics), Some((keep_order, metrics)));
             }
         }
@@ -116,13 +119,21 @@ impl<'a, 'c> Contest<'a, 'c> {
 
     fn finish(self) -> Outcome {
         let (problem, before) = (self.problem, self.baseline);
-        let refused = self.trouble.as_ref().filter(|it| !matches!(it, LeftAlone::Unsupported(_))).map(ToString::to_string);
-        let unchanged = Outcome { before, after: before, measured_final: !problem.is_blind, setback: refused, ..Outcome::default() };
+        let refused =
+            self.trouble.as_ref().filter(|it| !matches!(it, LeftAlone::Unsupported(_))).map(ToString::to_string);
+        let unchanged = Outcome {
+            before,
+            after: before,
+            measured_final: !problem.is_blind,
+            setback: refused,
+            ..Outcome::default()
+        };
         let Some(Entry { candidate, keep_order, metrics }) = self.best else {
             return Outcome { left_alone: self.trouble.or(Some(LeftAlone::NoGain)), ..unchanged };
         };
         let code = candidate.sealed();
-        if let Some(Err(cause)) = self.compiler.map(|compiler| compiler.apply(Rewrite { function: &code, keep_order })) {
+        if let Some(Err(cause)) = self.compiler.map(|compiler| compiler.apply(Rewrite { function: &code, keep_order }))
+        {
             return Outcome { left_alone: Some(LeftAlone::Failed(cause.to_string())), ..unchanged };
         }
         let notes = Note::of_events(problem.original, &candidate.tally);

@@ -31,12 +31,20 @@ pub fn optimize(function: &Function, options: &Options, compiler: Option<&mut Co
 }
 
 fn problem<'a>(original: &'a Function, options: &'a Options, is_blind: bool) -> Result<Problem<'a>, LeftAlone> {
-    let mut target = options.costs.target(&original.context.cpu).map_err(|cause| LeftAlone::Unsupported(cause.to_string()))?;
+    let mut target =
+        options.costs.target(&original.context.cpu).map_err(|cause| LeftAlone::Unsupported(cause.to_string()))?;
     target.weights = options.weights.unwrap_or(target.weights);
     if options.objective == Objective::Size {
         target.weights.size = 1.0;
     }
-    Ok(Problem { occupancy: Occupancy::new(&target, original), usage: Usage::of(original), original, options, target, is_blind })
+    Ok(Problem {
+        occupancy: Occupancy::new(&target, original),
+        usage: Usage::of(original),
+        original,
+        options,
+        target,
+        is_blind,
+    })
 }
 
 /// Every candidate that the search makes of a normalized function, good or bad, and unproved.
@@ -44,7 +52,8 @@ fn problem<'a>(original: &'a Function, options: &'a Options, is_blind: bool) -> 
 pub fn unproved_candidates(function: &Function, options: &Options) -> Vec<Unproved> {
     let Ok(problem) = problem(function, options, false) else { return Vec::new() };
     let drafts = Plan::LADDER.into_iter().filter_map(|plan| problem.draft(plan).ok());
-    let candidates = drafts.flat_map(|draft| [problem.allocate(&draft, problem.waves(), true), problem.climb(&draft, true)]);
+    let candidates =
+        drafts.flat_map(|draft| [problem.allocate(&draft, problem.waves(), true), problem.climb(&draft, true)]);
     candidates.flatten().map(|it| Unproved { rules: it.tally.uses(), code: it.code }).collect()
 }
 

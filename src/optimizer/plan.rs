@@ -72,7 +72,9 @@ impl<'a> Problem<'a> {
         let mut tally = Tally::new(&self.options.rules, self.options.explain);
         let (mut program, lifted) = lift(self.original, plan.unspill && tally.is_on(Builtin::Unspill))?;
         tally.count(Builtin::Unspill, (lifted.slots.len() + lifted.carriers.len()) as u32);
-        let off = [(Builtin::DropRestore, Unit::EXEC_LO), (Builtin::DropM0, Unit::M0)].into_iter().filter(|it| !tally.is_on(it.0));
+        let off = [(Builtin::DropRestore, Unit::EXEC_LO), (Builtin::DropM0, Unit::M0)]
+            .into_iter()
+            .filter(|it| !tally.is_on(it.0));
         program.kept = off.map(|it| it.1).collect();
         if program.context().generation() < 9 {
             // An addition would need a register for its carry.
@@ -84,7 +86,8 @@ impl<'a> Problem<'a> {
         search::arrange_m0(&mut program, alu + weights.m0, &mut tally);
         search::simplify(&mut program, target, policy(plan.rounds == 1), &mut tally);
         if plan.merge {
-            let appetite = if self.options.objective == Objective::Memory { Appetite::Fewest } else { Appetite::Weighted };
+            let appetite =
+                if self.options.objective == Objective::Memory { Appetite::Fewest } else { Appetite::Weighted };
             let limits = self.budget(&program, self.waves() + plan.spare_waves, self.usage.agprs).capacity;
             search::merge_accesses(&mut program, weights, appetite, limits, &mut tally);
             program.remove_dead_code();

@@ -39,7 +39,10 @@ impl Intervals {
             liveness.live_in(block).iter().for_each(|&unit| all.open(unit, point, point + 2));
             point += 2;
             for instr in program.instrs(block) {
-                instr.read_units().filter(|&unit| !program.pinned.contains(unit)).for_each(|unit| all.extend(unit, point + 1));
+                instr
+                    .read_units()
+                    .filter(|&unit| !program.pinned.contains(unit))
+                    .for_each(|unit| all.extend(unit, point + 1));
                 for def in instr.defs() {
                     for unit in def.reg.units().filter(|&unit| !program.pinned.contains(unit)) {
                         let is_read = all.segments[unit.index()].last().is_some_and(|last| last.end > point);

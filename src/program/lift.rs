@@ -3,7 +3,8 @@
 
 use super::{Liveness, Program, is_place};
 use crate::machine::{
-    Bank, BlockId, Cfg, Encoding, Function, Instr, InstrId, Opcode, Operand, Reg, RegOperand, SlotId, Unit, UnitSet, is_inline,
+    Bank, BlockId, Cfg, Encoding, Function, Instr, InstrId, Opcode, Operand, Reg, RegOperand, SlotId, Unit, UnitSet,
+    is_inline,
 };
 use crate::opcode;
 use rustc_hash::FxHashMap;
@@ -24,7 +25,8 @@ pub struct Lifted {
 /// `function` is normalized. With `unspill`, the contents of spill slots and lanes become variables.
 pub fn lift(function: &Function, unspill: bool) -> Result<(Program, Lifted), &'static str> {
     let (context, cfg) = (&function.context, Cfg::new(function));
-    if !cfg.is_reducible() || cfg.order().len() != function.blocks.len() || !cfg.predecessors(BlockId::ENTRY).is_empty() {
+    if !cfg.is_reducible() || cfg.order().len() != function.blocks.len() || !cfg.predecessors(BlockId::ENTRY).is_empty()
+    {
         return Err("its control flow is irreducible, has unreachable blocks or returns to the entry");
     }
     if function.instrs().any(|instr| instr.name().starts_with("S_SET_GPR_IDX") || instr.name() == "INLINEASM_BR") {
@@ -44,7 +46,9 @@ pub fn lift(function: &Function, unspill: bool) -> Result<(Program, Lifted), &'s
         kept: UnitSet::default(),
         units: Unit::COUNT,
         wave64: context.wave64(),
-        has_helper_lanes: function.instrs().any(|instr| ["S_WQM", "ENTER_STRICT"].iter().any(|it| instr.name().starts_with(it))),
+        has_helper_lanes: function
+            .instrs()
+            .any(|instr| ["S_WQM", "ENTER_STRICT"].iter().any(|it| instr.name().starts_with(it))),
         has_calls: function.instrs().any(|instr| instr.opcode.info().call),
     };
     let mut lifter = Lifter { program, lifted: Lifted::default(), cells: FxHashMap::default(), out: Vec::new() };
@@ -149,7 +153,10 @@ impl Lifter {
             }
         } else if let Some((to, from)) = plain_move(&instr).filter(|_| !has_extras || name == "COPY") {
             self.split_move(to, from);
-        } else if let Some((operation, size)) = name.split_once("_SAVEEXEC").filter(|_| instr.reg(0).is_some_and(|to| to.width == self.program.exec().width)) {
+        } else if let Some((operation, size)) = name
+            .split_once("_SAVEEXEC")
+            .filter(|_| instr.reg(0).is_some_and(|to| to.width == self.program.exec().width))
+        {
             self.split_saveexec(&instr, operation, size);
         } else if name.starts_with("V_CMPX") && name.ends_with("_nosdst_e64") {
             self.split_cmpx(instr);
@@ -180,7 +187,9 @@ impl Lifter {
                     self.out.extend(part.units().map(|unit| self.program.undefined(Reg::new(unit, 1))))
                 }
                 Operand::Reg(from) if from.reg == to => {}
-                Operand::Reg(from) => self.out.push(self.program.copy(part, Operand::read(from.reg.part(offset, part.width)))),
+                Operand::Reg(from) => {
+                    self.out.push(self.program.copy(part, Operand::read(from.reg.part(offset, part.width))))
+                }
                 Operand::Imm(value) if step == 2 => self.out.push(self.program.copy(part, Operand::Imm(value))),
                 _ => {
                     let dword = (from.imm().expect("a plain move") >> (32 * offset)) as i32;
@@ -228,8 +237,16 @@ fn plain_move(instr: &Instr) -> Option<(Reg, Operand)> {
         ("S_MOVK_I32", Operand::Imm(value)) => Operand::Imm((*value as i16).into()),
         ("S_MOV_B64", Operand::Imm(value)) if !is_inline(*value, 64) && !(0..1 << 31).contains(value) => return None,
         (
-            "S_MOV_B32" | "S_MOV_B64" | "S_MOV_B64_IMM_PSEUDO" | "V_MOV_B32_e32" | "V_MOV_B32_e64" | "V_MOV_B64_PSEUDO"
-            | "V_ACCVGPR_READ_B32_e64" | "V_ACCVGPR_WRITE_B32_e64" | "AV_MOV_B32_IMM_PSEUDO" | "AV_MOV_B64_IMM_PSEUDO",
+            "S_MOV_B32"
+            | "S_MOV_B64"
+            | "S_MOV_B64_IMM_PSEUDO"
+            | "V_MOV_B32_e32"
+            | "V_MOV_B32_e64"
+            | "V_MOV_B64_PSEUDO"
+            | "V_ACCVGPR_READ_B32_e64"
+            | "V_ACCVGPR_WRITE_B32_e64"
+            | "AV_MOV_B32_IMM_PSEUDO"
+            | "AV_MOV_B64_IMM_PSEUDO",
             from @ (Operand::Reg(_) | Operand::Imm(_)),
         ) => from.clone(),
         _ => return None,

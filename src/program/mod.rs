@@ -19,7 +19,9 @@ pub use liveness::{Liveness, UnitList};
 pub use names::{Name, Names, Phi, Root};
 pub use peaks::Peaks;
 
-use crate::machine::{Bank, Block, BlockId, Cfg, Context, Effect, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet};
+use crate::machine::{
+    Bank, Block, BlockId, Cfg, Context, Effect, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet,
+};
 use crate::opcode;
 use std::sync::Arc;
 
@@ -57,7 +59,11 @@ impl Program {
 
     /// The same blocks, with no instructions.
     pub fn without_code(&self) -> Program {
-        let empty = |block: &Block| Block { instrs: Vec::with_capacity(block.instrs.len()), successors: block.successors.clone(), ..*block };
+        let empty = |block: &Block| Block {
+            instrs: Vec::with_capacity(block.instrs.len()),
+            successors: block.successors.clone(),
+            ..*block
+        };
         let Function { name, context, slots, disjoint, blocks } = &self.code;
         let (name, context, slots, disjoint) = (name.clone(), context.clone(), slots.clone(), disjoint.clone());
         let code = Function { name, context, slots, disjoint, blocks: blocks.iter().map(empty).collect() };
@@ -82,11 +88,6 @@ impl Program {
         let mut instr = Instr::new(opcode, explicit, self.wave64);
         self.fit_exec(&mut instr);
         instr
-    }
-
-    /// The opcode `S_<stem>_B32` or `_B64`, whichever works on a lane mask.
-    pub fn mask_opcode(&self, stem: &str) -> Option<Opcode> {
-        Opcode::named(&format!("S_{stem}_B{}", if self.wave64 { 64 } else { 32 }))
     }
 
     /// A move of a register or a constant. Every kind of move, spill and reload is a `COPY` here.
@@ -147,13 +148,15 @@ pub fn as_move(instr: &Instr) -> Option<(Reg, &Operand)> {
         return None;
     }
     let (to, from) = (instr.operands[0].reg()?, &instr.operands[1]);
-    let source_is_plain = from.reg().is_none_or(|from| !from.undef && is_place(from.reg) && from.reg.width == to.reg.width);
+    let source_is_plain =
+        from.reg().is_none_or(|from| !from.undef && is_place(from.reg) && from.reg.width == to.reg.width);
     (source_is_plain && is_place(to.reg) && !instr.keeps_part_of(to)).then_some((to.reg, from))
 }
 
 /// Whether a register reads back what was written. SCC and the apertures, for two, do not.
 pub fn is_place(reg: Reg) -> bool {
-    reg.half.is_none() && (reg.first.is_variable() || reg.bank() != Bank::Special || reg == Reg::M0 || reg.first.is_exec())
+    reg.half.is_none()
+        && (reg.first.is_variable() || reg.bank() != Bank::Special || reg == Reg::M0 || reg.first.is_exec())
 }
 
 pub fn is_cell(unit: Unit) -> bool {

@@ -71,7 +71,9 @@ impl Names {
                     continue;
                 }
                 let name = match cfg.predecessors(block) {
-                    [only] if !names.left_loop(program, leaving[only.index()][&unit], block) => leaving[only.index()][&unit],
+                    [only] if !names.left_loop(program, leaving[only.index()][&unit], block) => {
+                        leaving[only.index()][&unit]
+                    }
                     _ => {
                         let name = names.add(unit, block, None);
                         names.phis[block.index()].push(Phi { name, inputs: SmallVec::new() });
@@ -93,8 +95,10 @@ impl Names {
                 }
             }
             let handed_on = cfg.successors(block).iter().flat_map(|&next| liveness.live_in(next)).chain(&always);
-            leaving[block.index()] =
-                handed_on.filter(|unit| !names.stable[unit.index()]).map(|&unit| (unit, current[unit.index()])).collect();
+            leaving[block.index()] = handed_on
+                .filter(|unit| !names.stable[unit.index()])
+                .map(|&unit| (unit, current[unit.index()]))
+                .collect();
         }
         for &block in &cfg.order()[1..] {
             for at in 0..names.phis[block.index()].len() {

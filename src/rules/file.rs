@@ -71,6 +71,7 @@ fn equation(from: &Spanned<String>, to: &Spanned<String>, when: &[Spanned<String
     if let Some(free) = right.vars().iter().find(|variable| !bound.contains(variable)) {
         return Err(Fault::at(to, format!("`from` does not bind {free}")));
     }
-    let conditions = when.iter().map(|text| Condition::parse(text.get_ref(), &bound).map_err(|cause| Fault::at(text, cause)));
+    let conditions =
+        when.iter().map(|text| Condition::parse(text.get_ref(), &bound).map_err(|cause| Fault::at(text, cause)));
     Ok(Equation { from: patterns, to: right, conditions: conditions.collect::<Result<_, _>>()? })
 }

@@ -88,7 +88,8 @@ impl RuleSet {
     /// Removes a rule, a family, or with `all` everything.
     pub fn disable(&mut self, name: &str) -> Result<(), RuleError> {
         let is = |other: &str| other.eq_ignore_ascii_case(name.trim());
-        let (gone, kept): (Vec<Rule>, _) = self.rules.iter().cloned().partition(|rule| is("all") || is(&rule.name) || is(&rule.family));
+        let (gone, kept): (Vec<Rule>, _) =
+            self.rules.iter().cloned().partition(|rule| is("all") || is(&rule.name) || is(&rule.family));
         if gone.is_empty() && !is("all") && !self.removed.iter().any(|removed| is(removed)) {
             return Err(RuleError::Unknown(name.into()));
         }

@@ -28,17 +28,23 @@ impl Condition {
     pub fn parse(text: &str, bound: &[Var]) -> Result<Condition, String> {
         let words: Vec<&str> = text.split_whitespace().collect();
         let unknown = || {
-            format!("`{text}` is no side condition; write `generation LOW HIGH`, `has FEATURE`, `lacks FEATURE` or `constant ?x LOW HIGH`")
+            format!(
+                "`{text}` is no side condition; write `generation LOW HIGH`, `has FEATURE`, `lacks FEATURE` or `constant ?x LOW HIGH`"
+            )
         };
         let variable = |word: &str| {
             word.parse().ok().filter(|it| bound.contains(it)).ok_or_else(|| format!("`from` does not bind {word}"))
         };
         Ok(match words[..] {
-            ["generation", low, high] => Condition::Generations(low.parse().map_err(|_| unknown())?, high.parse().map_err(|_| unknown())?),
-            [verb @ ("has" | "lacks"), feature] => Condition::Feature(feature.into(), verb == "has"),
-            ["constant", name, low, high] => {
-                Condition::Within(variable(name)?, low.parse().map_err(|_| unknown())?, high.parse().map_err(|_| unknown())?)
+            ["generation", low, high] => {
+                Condition::Generations(low.parse().map_err(|_| unknown())?, high.parse().map_err(|_| unknown())?)
             }
+            [verb @ ("has" | "lacks"), feature] => Condition::Feature(feature.into(), verb == "has"),
+            ["constant", name, low, high] => Condition::Within(
+                variable(name)?,
+                low.parse().map_err(|_| unknown())?,
+                high.parse().map_err(|_| unknown())?,
+            ),
             _ => return Err(unknown()),
         })
     }
@@ -57,7 +63,7 @@ pub fn parse_side(text: &str) -> Result<PatternAst<Term>, String> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(format!("a pattern may have {MAX_TEXT_BYTES} bytes at most"));
     }
-    let written: PatternAst<Term> = text.parse().map_err(|error| match error {
+    let written: PatternAst<Term> = text.parse::<PatternAst<Term>>().map_err(|error| match error {
         egg::RecExprParseError::BadOp(cause) => cause.to_string(),
         other => format!("not a pattern: {other}"),
     })?;
@@ -80,7 +86,9 @@ pub fn spellings(side: &PatternAst<Term>) -> Result<Vec<Pattern<Term>>, String> 
     for at in side.ids() {
         let ENodeOrVar::ENode(term) = &side[at] else { continue };
         let op = match term.op {
-            Op::Instr { opcode, result, fields } => opcode.commuted().map(|opcode| Op::Instr { opcode, result, fields }),
+            Op::Instr { opcode, result, fields } => {
+                opcode.commuted().map(|opcode| Op::Instr { opcode, result, fields })
+            }
             op @ (Op::Add | Op::Add64) => Some(op),
             _ => None,
         };

@@ -62,7 +62,13 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn record(&mut self, rule: Option<usize>, block: BlockId, instrs: impl IntoIterator<Item = Option<InstrId>>, result: Result<f64, &'static str>) {
+    pub fn record(
+        &mut self,
+        rule: Option<usize>,
+        block: BlockId,
+        instrs: impl IntoIterator<Item = Option<InstrId>>,
+        result: Result<f64, &'static str>,
+    ) {
         let Some(rule) = rule else { return };
         self.counts[rule] += u32::from(result.is_ok());
         if let Some(events) = &mut self.events {
@@ -70,7 +76,13 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn note(&mut self, builtin: Builtin, block: BlockId, instrs: impl IntoIterator<Item = Option<InstrId>>, result: Result<f64, &'static str>) {
+    pub fn note(
+        &mut self,
+        builtin: Builtin,
+        block: BlockId,
+        instrs: impl IntoIterator<Item = Option<InstrId>>,
+        result: Result<f64, &'static str>,
+    ) {
         self.record(self.position(builtin), block, instrs, result);
     }
 

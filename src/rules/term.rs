@@ -15,9 +15,16 @@ pub enum Op {
     Tuple,
     Part(u8),
     /// One definition of an instruction. `fields` numbers its modifiers, and is 0 if all are zero.
-    Instr { opcode: Opcode, result: u8, fields: u32 },
+    Instr {
+        opcode: Opcode,
+        result: u8,
+        fields: u32,
+    },
     /// A dword of constant memory, by address operands and offset.
-    Loaded { opcode: Opcode, fields: u32 },
+    Loaded {
+        opcode: Opcode,
+        fields: u32,
+    },
     /// Arithmetic that no one instruction stands for. On constants it is worked out.
     Add,
     Add64,
@@ -125,9 +132,11 @@ pub fn hidden_inputs(opcode: Opcode, result: u8) -> impl Iterator<Item = Reg> {
     let info = opcode.info();
     let is_scalar = |at: usize| info.operands[at].class.is_some_and(|class| !class.vgpr && !class.agpr);
     let is_mask = usize::from(result) >= usize::from(info.defs) || is_scalar(result.into());
-    let reads_mask = opcode.is(Encoding::Valu) && (opcode.sources().any(is_scalar) || info.implicit_uses.contains(&Reg::VCC));
+    let reads_mask =
+        opcode.is(Encoding::Valu) && (opcode.sources().any(is_scalar) || info.implicit_uses.contains(&Reg::VCC));
     // A thread's own result does not depend on which other threads run.
     let needs_exec = is_mask || reads_mask || opcode.crosses_lanes();
-    let others = info.implicit_uses.iter().copied().filter(move |&reg| reg != Reg::SCC && (reg != Reg::EXEC || needs_exec));
+    let others =
+        info.implicit_uses.iter().copied().filter(move |&reg| reg != Reg::SCC && (reg != Reg::EXEC || needs_exec));
     info.implicit_uses.contains(&Reg::SCC).then_some(Reg::SCC).into_iter().chain(others)
 }

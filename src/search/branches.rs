@@ -26,11 +26,16 @@ impl Extractor<'_> {
         let vcc = program.context().vcc();
         instr.opcode.gate().filter(|_| instr.reg(0) == Some(vcc) && self.scc_is_free[position])?;
         let names: SmallVec<[Name; 2]> = self.values.names.writes(block, position).take(vcc.width.into()).collect();
-        let touches = |later: &&Instr| later.regs().any(|it| it.reg.overlaps(vcc) || it.reg == Reg::SCC) || later.clobbers().is_some();
+        let touches = |later: &&Instr| {
+            later.regs().any(|it| it.reg.overlaps(vcc) || it.reg == Reg::SCC) || later.clobbers().is_some()
+        };
         let branch = program.instrs(block)[position + 1..].iter().find(touches)?.opcode;
         let on_any = [opcode!("S_CBRANCH_VCCZ"), opcode!("S_CBRANCH_VCCNZ")].iter().position(|&it| it == branch)? == 1;
         let exec = self.places.exec.clone();
-        let has_threads = self.active.get(&exec).is_some_and(|blocks| blocks.iter().rev().any(|&it| program.cfg.dominates(it, block)));
+        let has_threads = self
+            .active
+            .get(&exec)
+            .is_some_and(|blocks| blocks.iter().rev().any(|&it| program.cfg.dominates(it, block)));
         if !has_threads || names.iter().any(|name| self.values.names.sources[name.index()].readers != 1) {
             return None;
         }
@@ -38,7 +43,9 @@ impl Extractor<'_> {
         let masks = &mut self.values.masks;
         let (condition, gate) = masks.conditions(mask[0]).into_iter().find_map(|condition| {
             let spread = masks.spread(condition);
-            let explains = |&gate: &Gate| exec.iter().zip(&mask).all(|(&exec, &mask)| masks.apply(gate, exec, spread) == Some(mask));
+            let explains = |&gate: &Gate| {
+                exec.iter().zip(&mask).all(|(&exec, &mask)| masks.apply(gate, exec, spread) == Some(mask))
+            };
             Some((condition, [Gate::AND, Gate::AND_NOT].into_iter().find(explains)?))
         })?;
         let choice = self.set_scc(position, condition)?;
@@ -52,7 +59,8 @@ impl Extractor<'_> {
         if self.places.holds(self.values, Unit::SCC, class) {
             return Some(Choice { instrs: SmallVec::new(), cost: 0.0, rule: None });
         }
-        let terms: Vec<Term> = self.values.graph[class].iter().filter(|term| matches!(term.op, Op::Instr { .. })).cloned().collect();
+        let terms: Vec<Term> =
+            self.values.graph[class].iter().filter(|term| matches!(term.op, Op::Instr { .. })).cloned().collect();
         let mut choices: Vec<Choice> = terms.iter().filter_map(|term| self.build(position, term, Reg::SCC)).collect();
         let spread = self.values.masks.spread(condition);
         if let Some(class) = self.values.class_of_mask(spread) {

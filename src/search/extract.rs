@@ -101,7 +101,11 @@ pub fn extract(program: &mut Program, values: &mut Values, target: &Target, poli
 impl Extractor<'_> {
     fn run(mut self, survivors: Option<&[Vec<bool>]>) -> Pass {
         let program = self.program;
-        let mut pass = Pass { program: program.without_code(), positions: vec![Vec::new(); program.code.blocks.len()], changes: Vec::new() };
+        let mut pass = Pass {
+            program: program.without_code(),
+            positions: vec![Vec::new(); program.code.blocks.len()],
+            changes: Vec::new(),
+        };
         let mut live = UnitList::new(program.units);
         for &block in program.cfg.order() {
             self.enter(block, survivors.is_some(), &mut live);
@@ -111,7 +115,8 @@ impl Extractor<'_> {
                 let choice = self.choose(position, instr).filter(|choice| choice.cost < own || self.policy.first_match);
                 let first = code.len();
                 let cost = choice.as_ref().map_or(own, |choice| choice.cost);
-                let is_other_term = choice.as_ref().is_some_and(|it| it.rule != self.tally.position(Builtin::Propagate));
+                let is_other_term =
+                    choice.as_ref().is_some_and(|it| it.rule != self.tally.position(Builtin::Propagate));
                 match choice {
                     Some(choice) => {
                         pass.changes.push((block, position, instr.origin, choice.rule, own - cost));
@@ -168,7 +173,9 @@ impl Extractor<'_> {
             let rule = self.tally.position(Builtin::Propagate);
             choices.extend(self.with_best_sources(position, instr).map(|choice| Choice { rule, ..choice }));
         }
-        choices.retain(|choice| choice.instrs.first().is_none_or(|first| first.operands != instr.operands || first.opcode != instr.opcode));
+        choices.retain(|choice| {
+            choice.instrs.first().is_none_or(|first| first.operands != instr.operands || first.opcode != instr.opcode)
+        });
         let first_match = self.policy.first_match;
         choices.into_iter().reduce(|best, next| if next.cost < best.cost && !first_match { next } else { best })
     }
@@ -198,7 +205,8 @@ impl Extractor<'_> {
     }
 
     fn record(&mut self, position: usize, old: &Instr, new: &[Instr], is_other_term: bool, cost: f64) {
-        let written: SmallVec<[(Unit, Name); 4]> = old.written_units().zip(self.values.names.writes(self.places.block, position)).collect();
+        let written: SmallVec<[(Unit, Name); 4]> =
+            old.written_units().zip(self.values.names.writes(self.places.block, position)).collect();
         self.places.time += 1;
         if let Some(clobbered) = old.clobbers() {
             self.places.calls += 1;
@@ -206,13 +214,17 @@ impl Extractor<'_> {
         }
         let readers: u32 = written.iter().map(|(_, name)| self.values.names.sources[name.index()].readers).sum();
         // Reading a copy needs its source no less than reading the source does.
-        let source = new.last().filter(|last| as_move(last).is_some() && cost > 0.0).map_or(0.0, |last| self.explicit_price(last));
+        let source = new
+            .last()
+            .filter(|last| as_move(last).is_some() && cost > 0.0)
+            .map_or(0.0, |last| self.explicit_price(last));
         let price = (cost - source) / f64::from(readers.max(1)) + source / written.len().max(1) as f64;
         new.iter().flat_map(Instr::written_units).for_each(|unit| self.places.clear(unit));
         for &(unit, name) in &written {
             // A result that nothing read may have gone, or now be that of another operation.
             let is_needed = self.values.names.sources[name.index()].readers > 0 || unit.is_exec() || unit == Unit::M0;
-            let is_kept = |instr: &Instr| instr.writes(unit) && (is_needed || instr.opcode == old.opcode && !is_other_term);
+            let is_kept =
+                |instr: &Instr| instr.writes(unit) && (is_needed || instr.opcode == old.opcode && !is_other_term);
             if new.iter().any(is_kept) {
                 self.places.fill(unit, self.values.class(name), price);
             }

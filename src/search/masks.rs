@@ -43,7 +43,8 @@ impl Masks {
         let mut guesses = vec![Guess::Invariant; names.sources.len()];
         for phi in names.phis.iter().flatten() {
             let is_opaque = |instr: &Instr| as_move(instr).is_none() && instr.opcode.gate().is_none();
-            let changes = |&input: &Name| input > phi.name && names.definition(program, input).is_some_and(|it| is_opaque(it.2));
+            let changes =
+                |&input: &Name| input > phi.name && names.definition(program, input).is_some_and(|it| is_opaque(it.2));
             if phi.inputs.iter().any(changes) {
                 guesses[phi.name.index()] = Guess::Unknown;
             }
@@ -114,17 +115,23 @@ impl Masks {
             let joined = self.join(program, names, block, phi, guesses[phi.name.index()]);
             self.of[phi.name.index()] = joined.unwrap_or_else(|| self.atom(phi.name));
         }
-        let entering = |unit| names.entering[block.index()].iter().rev().chain(&names.entering[0]).find(|it| it.0 == unit);
-        let mut exec: Mask = program.exec().units().map(|unit| self.of(entering(unit).expect("always named").1)).collect();
+        let entering =
+            |unit| names.entering[block.index()].iter().rev().chain(&names.entering[0]).find(|it| it.0 == unit);
+        let mut exec: Mask =
+            program.exec().units().map(|unit| self.of(entering(unit).expect("always named").1)).collect();
         self.entering_exec[block.index()] = exec.clone();
         for (position, instr) in program.instrs(block).iter().enumerate() {
-            let explains = instr.opcode == opcode!("COPY") || instr.opcode.gate().is_some() || instr.opcode.is_compare() || is_select(instr);
+            let explains = instr.opcode == opcode!("COPY")
+                || instr.opcode.gate().is_some()
+                || instr.opcode.is_compare()
+                || is_select(instr);
             if !explains && !is_first && !instr.writes(Unit::EXEC_LO) {
                 continue;
             }
             let width = instr.reg(0).filter(|_| instr.opcode.info().defs > 0).map_or(0, |reg| usize::from(reg.width));
             for (dword, (unit, name)) in instr.written_units().zip(names.writes(block, position)).enumerate() {
-                let known = (explains && dword < width).then(|| self.explain(instr, names.reads(block, position), dword, name, &exec));
+                let known = (explains && dword < width)
+                    .then(|| self.explain(instr, names.reads(block, position), dword, name, &exec));
                 self.of[name.index()] = known.flatten().unwrap_or_else(|| self.atom(name));
                 if let Some(half) = program.exec().units().position(|half| half == unit) {
                     exec[half] = self.of(name);
@@ -136,9 +143,13 @@ impl Masks {
     fn explain(&mut self, instr: &Instr, reads: &[Name], dword: usize, name: Name, exec: &Mask) -> Option<Bdd> {
         let read = |unit: Unit| Some(reads[instr.read_units().position(|read| read == unit)?]);
         let mut source = |at: usize| match instr.operands.get(at)? {
-            Operand::Reg(it) if crate::program::is_place(it.reg) => read(it.reg.first.plus(dword)).map(|name| self.of(name)),
+            Operand::Reg(it) if crate::program::is_place(it.reg) => {
+                read(it.reg.first.plus(dword)).map(|name| self.of(name))
+            }
             // How a literal extends to 64 bits depends on the instruction.
-            &Operand::Imm(value) if as_move(instr).is_some() || instr.reg(0)?.width == 1 || (-16..=64).contains(&value) => {
+            &Operand::Imm(value)
+                if as_move(instr).is_some() || instr.reg(0)?.width == 1 || (-16..=64).contains(&value) =>
+            {
                 Some(self.constant((value >> (32 * dword)) as u32))
             }
             _ => None,
@@ -189,11 +200,15 @@ impl Masks {
             (Guess::SharesThreads, Some(exec)) if exec.name != phi.name => {
                 let (all, active) = (first(self, exec), self.atom(exec.name));
                 self.apply(Gate::AND, active, all) == Some(self.of(exec.name))
-                    && phi.inputs.iter().zip(&exec.inputs).all(|(&lost, &left)| {
-                        self.apply(Gate::AND_NOT, all, self.of(left)) == Some(self.of(lost))
-                    })
+                    && phi
+                        .inputs
+                        .iter()
+                        .zip(&exec.inputs)
+                        .all(|(&lost, &left)| self.apply(Gate::AND_NOT, all, self.of(left)) == Some(self.of(lost)))
             }
-            (Guess::SharesThreads, _) => phi.inputs.iter().all(|&input| self.is_subset(&[self.of(input)], &[first(self, phi)])),
+            (Guess::SharesThreads, _) => {
+                phi.inputs.iter().all(|&input| self.is_subset(&[self.of(input)], &[first(self, phi)]))
+            }
             _ => phi.inputs.iter().all(|&input| self.of(input) == self.of(phi.name)),
         }
     }

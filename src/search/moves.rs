@@ -13,14 +13,26 @@ pub fn join_moves(program: &mut Program, saved: f64, tally: &mut Tally) {
     for block in program.code.block_ids() {
         let mut instrs: Vec<Option<Instr>> = program.instrs_mut(block).drain(..).map(Some).collect();
         for first in 0..instrs.len() {
-            let Some(early) = instrs[first].as_ref().filter(|it| as_move(it).is_some_and(|(to, _)| to.width == 1)) else { continue };
-            let later = (first + 1..instrs.len().min(first + REACH)).filter_map(|at| Some((at, instrs[at].as_ref()?)));
-            let Some((second, late, both)) = later.clone().find_map(|(at, late)| Some((at, late, joined(program, &groups, early, late)?))) else {
+            let Some(early) = instrs[first].as_ref().filter(|it| as_move(it).is_some_and(|(to, _)| to.width == 1))
+            else {
                 continue;
             };
-            let crosses = |moved: &Instr| later.clone().take_while(|it| it.0 < second).all(|it| can_cross(program, it.1, moved));
-            let position = [(second, early), (first, late)].into_iter().find(|(_, moved)| crosses(moved)).map(|it| it.0);
-            tally.note(Builtin::JoinMoves, block, [early.origin, late.origin], position.map(|_| saved).ok_or("source-unchanged"));
+            let later = (first + 1..instrs.len().min(first + REACH)).filter_map(|at| Some((at, instrs[at].as_ref()?)));
+            let Some((second, late, both)) =
+                later.clone().find_map(|(at, late)| Some((at, late, joined(program, &groups, early, late)?)))
+            else {
+                continue;
+            };
+            let crosses =
+                |moved: &Instr| later.clone().take_while(|it| it.0 < second).all(|it| can_cross(program, it.1, moved));
+            let position =
+                [(second, early), (first, late)].into_iter().find(|(_, moved)| crosses(moved)).map(|it| it.0);
+            tally.note(
+                Builtin::JoinMoves,
+                block,
+                [early.origin, late.origin],
+                position.map(|_| saved).ok_or("source-unchanged"),
+            );
             if let Some(position) = position {
                 (instrs[first], instrs[second]) = (None, None);
                 instrs[position] = Some(both);
@@ -34,7 +46,8 @@ fn joined(program: &Program, groups: &Groups, a: &Instr, b: &Instr) -> Option<In
     let mut halves = [as_move(a)?, as_move(b).filter(|(to, _)| to.width == 1)?];
     halves.sort_by_key(|half| half.0.first);
     let pair = |low: Reg, high: Reg| {
-        let is_aligned = !low.first.is_variable() || groups.around(low.first).align >= 2 && groups.of[low.first.index()] == groups.of[high.first.index()];
+        let is_aligned = !low.first.is_variable()
+            || groups.around(low.first).align >= 2 && groups.of[low.first.index()] == groups.of[high.first.index()];
         (low.first.plus(1) == high.first && low.first.index() % 2 == 0 && is_aligned).then_some(Reg::new(low.first, 2))
     };
     let to = pair(halves[0].0, halves[1].0)?;
@@ -50,7 +63,9 @@ fn joined(program: &Program, groups: &Groups, a: &Instr, b: &Instr) -> Option<In
             };
             fits.then_some(Operand::Imm(value))?
         }
-        (Bank::Sgpr | Bank::Vgpr, Operand::Reg(low), Operand::Reg(high)) if matches!(low.reg.bank(), Bank::Sgpr | Bank::Vgpr) => {
+        (Bank::Sgpr | Bank::Vgpr, Operand::Reg(low), Operand::Reg(high))
+            if matches!(low.reg.bank(), Bank::Sgpr | Bank::Vgpr) =>
+        {
             Operand::read(pair(low.reg, high.reg).filter(|from| !from.overlaps(to))?)
         }
         _ => return None,

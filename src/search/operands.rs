@@ -33,7 +33,9 @@ impl Extractor<'_> {
         };
         let holders = self.places.holders(self.values, dwords).into_iter().filter(|holder| accepts(holder.0));
         let mut supply: Supply = holders.map(|(reg, price)| (Operand::read(reg), price + MARGIN)).collect();
-        if let Some(value) = constant(self.values, dwords).filter(|&value| is_free && takes(declared, value, dwords.len())) {
+        if let Some(value) =
+            constant(self.values, dwords).filter(|&value| is_free && takes(declared, value, dwords.len()))
+        {
             supply.push((Operand::Imm(value), 0.0));
         }
         supply
@@ -54,7 +56,9 @@ impl Extractor<'_> {
             let commuted = (!is_short).then(|| instr.commuted()).flatten().filter(|it| it.short_opcode().is_some());
             let form = commuted.as_ref().unwrap_or(&instr);
             let cost = price + self.cost(form);
-            if best.as_ref().is_none_or(|best| cost < best.1) && (!is_alu || form.fits_operand_limits(self.program.context())) {
+            if best.as_ref().is_none_or(|best| cost < best.1)
+                && (!is_alu || form.fits_operand_limits(self.program.context()))
+            {
                 best = Some((form.clone(), cost));
             }
         }
@@ -68,7 +72,8 @@ impl Extractor<'_> {
         for at in instr.sources() {
             let Some(&read) = instr.operands[at].reg().filter(|read| !read.undef) else { continue };
             let own = (Operand::Reg(read), self.places.price(read.reg));
-            let is_named_twice = instr.regs().any(|other| other.implicit && other.reg.overlaps(read.reg) && read.reg.first.is_vector());
+            let is_named_twice =
+                instr.regs().any(|other| other.implicit && other.reg.overlaps(read.reg) && read.reg.first.is_vector());
             let keeps_lanes = read.reg.first.is_vector() && instr.opcode.reads_inactive_lanes();
             let is_pinned = self.program.pinned.contains(read.reg.first) || read.reg.first == Unit::SCC;
             let mut supply = Supply::new();
@@ -79,7 +84,9 @@ impl Extractor<'_> {
             supply.retain(|(operand, price)| match operand {
                 Operand::Reg(other) => {
                     other.reg.half = read.reg.half;
-                    other.reg != read.reg && *price < own.1 && (read.reg.half.is_none() || other.reg.bank() == read.reg.bank())
+                    other.reg != read.reg
+                        && *price < own.1
+                        && (read.reg.half.is_none() || other.reg.bank() == read.reg.bank())
                 }
                 _ => read.reg.half.is_none() && own.1 > 0.0,
             });

@@ -54,9 +54,12 @@ impl<'a> Places<'a> {
     pub fn fill(&mut self, unit: Unit, class: Id, price: f64) {
         self.places.resize(self.places.len().max(unit.index() + 1), None);
         let lanes = if self.program.has_helper_lanes && unit.is_vector() { self.exec.clone() } else { Mask::new() };
-        self.places[unit.index()] = Some(Place { class, block: self.block, time: self.time, calls: self.calls, price, lanes });
+        self.places[unit.index()] =
+            Some(Place { class, block: self.block, time: self.time, calls: self.calls, price, lanes });
         let holders = &mut self.holders[usize::from(class)];
-        if holders.len() > HOLDERS && holders.iter().rev().take(HOLDERS).all(|&known| known != unit) || !holders.contains(&unit) {
+        if holders.len() > HOLDERS && holders.iter().rev().take(HOLDERS).all(|&known| known != unit)
+            || !holders.contains(&unit)
+        {
             holders.push(unit);
         }
     }
@@ -76,7 +79,9 @@ impl<'a> Places<'a> {
         let Some(Some(place)) = self.places.get(unit.index()) else { return false };
         let (cfg, is_stable) = (&self.program.cfg, values.names.stable.get(unit.index()) != Some(&false));
         let reaches = place.block == self.block
-            || is_stable && cfg.dominates(place.block, self.block) && (!unit.is_vector() || cfg.stays_in_loops(place.block, self.block));
+            || is_stable
+                && cfg.dominates(place.block, self.block)
+                && (!unit.is_vector() || cfg.stays_in_loops(place.block, self.block));
         place.class == class && reaches && (place.lanes.is_empty() || values.masks.is_subset(&self.exec, &place.lanes))
     }
 
@@ -91,9 +96,13 @@ impl<'a> Places<'a> {
             // What lives across a call needs one of the few registers that survive it.
             let is_near = self.time - place.time <= self.reach
                 && (!self.program.has_calls || place.block == self.block && place.calls == self.calls);
-            let is_tuple = unit.index() % alignment(reg, self.aligns_vgprs) == 0 && (unit.is_variable() || reg.exists());
+            let is_tuple =
+                unit.index() % alignment(reg, self.aligns_vgprs) == 0 && (unit.is_variable() || reg.exists());
             let is_own = |part: Unit| !self.program.pinned.contains(part) && part.bank() == unit.bank();
-            if is_near && is_tuple && reg.units().zip(dwords).all(|(part, &class)| is_own(part) && self.holds(values, part, class)) {
+            if is_near
+                && is_tuple
+                && reg.units().zip(dwords).all(|(part, &class)| is_own(part) && self.holds(values, part, class))
+            {
                 let price = self.price(reg);
                 match found.iter_mut().find(|other| other.0.bank() == reg.bank() && reg.bank() != Bank::Special) {
                     Some(other) if price < other.1 => *other = (reg, price),

@@ -42,7 +42,12 @@ impl Extractor<'_> {
             return;
         }
         let Some(whole) = self.values.whole(dwords) else { return };
-        let terms: SmallVec<[Term; 2]> = self.values.graph[whole].iter().filter(|term| matches!(term.op, Op::Instr { .. } | Op::Part(_))).take(MAX_TERMS).cloned().collect();
+        let terms: SmallVec<[Term; 2]> = self.values.graph[whole]
+            .iter()
+            .filter(|term| matches!(term.op, Op::Instr { .. } | Op::Part(_)))
+            .take(MAX_TERMS)
+            .cloned()
+            .collect();
         for term in terms.iter().filter(|_| terms.len() > 1 || as_move(instr).is_some()) {
             let Op::Instr { opcode, .. } = term.op else { continue };
             let is_own = (opcode == instr.opcode || opcode.commuted() == Some(instr.opcode)) && opcode.gate().is_none();
@@ -60,9 +65,11 @@ impl Extractor<'_> {
     fn as_upper_half(&mut self, position: usize, to: Reg, class: Id) -> Option<Choice> {
         let graph = &self.values.graph;
         let pairs = graph[class].parents().take(MAX_TERMS).map(|parent| (graph.find(parent), graph.id_to_node(parent)));
-        let pairs = pairs.filter(|(_, term)| term.op == Op::Tuple && term.args.len() == 2 && graph.find(term.args[1]) == class);
+        let pairs =
+            pairs.filter(|(_, term)| term.op == Op::Tuple && term.args.len() == 2 && graph.find(term.args[1]) == class);
         let (whole, term, rule) = pairs.into_iter().find_map(|(whole, _)| {
-            let is_derived = |term: &&Term| matches!(term.op, Op::Instr { .. }) && self.derived.contains_key(&(whole, term.op));
+            let is_derived =
+                |term: &&Term| matches!(term.op, Op::Instr { .. }) && self.derived.contains_key(&(whole, term.op));
             graph[whole].iter().find(is_derived).map(|term| (whole, term.clone(), self.derived[&(whole, term.op)]))
         })?;
         let pair = fresh(&mut self.units, Bank::Vgpr, 2);
@@ -78,13 +85,20 @@ impl Extractor<'_> {
         let (info, mask_width) = (opcode.info(), self.program.exec().width);
         let writes_scc = info.implicit_defs == [Reg::SCC];
         let is_wanted = if to == Reg::SCC { writes_scc && info.defs == 0 } else { result == 0 && info.defs > 0 };
-        let spares_state = info.implicit_defs.is_empty() || writes_scc && (to == Reg::SCC || self.scc_is_free[position]);
-        if !is_wanted || !spares_state || info.may_load || info.convergent && !opcode.is_compare() || info.operands.iter().any(|it| it.tied_to.is_some()) {
+        let spares_state =
+            info.implicit_defs.is_empty() || writes_scc && (to == Reg::SCC || self.scc_is_free[position]);
+        if !is_wanted
+            || !spares_state
+            || info.may_load
+            || info.convergent && !opcode.is_compare()
+            || info.operands.iter().any(|it| it.tied_to.is_some())
+        {
             return None;
         }
         let width = |at: usize| {
             let class = info.operands[at].class;
-            let is_mask = opcode.is(crate::machine::Encoding::Valu) && class.is_some_and(|it| !it.vgpr && it.bits == 64);
+            let is_mask =
+                opcode.is(crate::machine::Encoding::Valu) && class.is_some_and(|it| !it.vgpr && it.bits == 64);
             if is_mask { mask_width } else { class.map_or(1, |class| (class.bits / 32) as u8) }
         };
         let mut fields = self.values.fields[fields as usize].iter().copied();
@@ -111,7 +125,9 @@ impl Extractor<'_> {
         for (at, &class) in opcode.sources().zip(args.by_ref()) {
             let dwords = self.values.dwords(class, Some(width(at)).filter(|&width| width > 0)?)?;
             let mut supply = self.supply(&instr, at, &dwords);
-            supply.retain(|(source, _)| !info.operands[0].early_clobber || source.reg().is_none_or(|it| !it.reg.overlaps(to)));
+            supply.retain(|(source, _)| {
+                !info.operands[0].early_clobber || source.reg().is_none_or(|it| !it.reg.overlaps(to))
+            });
             supplies.push((at, supply));
         }
         for (hidden, &class) in hidden_inputs(opcode, result).zip(args) {
@@ -137,14 +153,29 @@ impl Extractor<'_> {
             };
             let mut holders = self.places.holders(self.values, dwords);
             holders.retain(|holder| is_source(&holder.0));
-            let twin = holders.iter().find(|holder| holder.0.bank() == to.bank() && holder.0.first.is_variable()).copied();
+            let twin =
+                holders.iter().find(|holder| holder.0.bank() == to.bank() && holder.0.first.is_variable()).copied();
             let takes_any = step == 1 && to.bank() != Bank::Agpr;
             let known = constant(self.values, dwords).filter(|&value| takes_any || is_inline(value, 32 * step as u16));
             // A copy within a bank often goes away, and one of exec never does.
-            let handicap = |from: Reg| if from.bank() == to.bank() { 0.0 } else if from.first.is_exec() { 0.5 } else { MARGIN };
+            let handicap = |from: Reg| {
+                if from.bank() == to.bank() {
+                    0.0
+                } else if from.first.is_exec() {
+                    0.5
+                } else {
+                    MARGIN
+                }
+            };
             let sources = holders.iter().map(|&(from, price)| (Operand::read(from), price + handicap(from)));
-            let (source, price) = known.map(|value| (Operand::Imm(value), 0.0)).into_iter().chain(sources).min_by(|a, b| a.1.total_cmp(&b.1))?;
-            let first_source = as_move(instr).map(|(_, from)| from).filter(|from| from.reg().is_none_or(|from| from.reg.bank() == Bank::Sgpr && to.first.is_vector()));
+            let (source, price) = known
+                .map(|value| (Operand::Imm(value), 0.0))
+                .into_iter()
+                .chain(sources)
+                .min_by(|a, b| a.1.total_cmp(&b.1))?;
+            let first_source = as_move(instr)
+                .map(|(_, from)| from)
+                .filter(|from| from.reg().is_none_or(|from| from.reg.bank() == Bank::Sgpr && to.first.is_vector()));
             if let Some((twin, _)) = twin.filter(|twin| twin.1 == 0.0 && self.policy.is_last && to.first.is_variable())
                 && let Some(first_source) = first_source.filter(|_| self.tally.is_on(Builtin::Coalesce))
             {
@@ -154,11 +185,17 @@ impl Extractor<'_> {
                     constant => constant,
                 });
                 let cost = self.cost(instr) / 2.0;
-                return Some(Choice { instrs: [copy].into_iter().collect(), cost, rule: self.tally.position(Builtin::Reuse) });
+                return Some(Choice {
+                    instrs: [copy].into_iter().collect(),
+                    cost,
+                    rule: self.tally.position(Builtin::Reuse),
+                });
             }
-            let stays_in_bank = source.reg().is_some_and(|from| from.reg.bank() == to.bank() && to.bank() != Bank::Special);
+            let stays_in_bank =
+                source.reg().is_some_and(|from| from.reg.bank() == to.bank() && to.bank() != Bank::Special);
             let copy = self.program.copy(part, source);
-            choice.cost += price + self.cost(&copy) * if stays_in_bank { 0.5 / f64::from(to.width).sqrt() } else { 1.0 };
+            choice.cost +=
+                price + self.cost(&copy) * if stays_in_bank { 0.5 / f64::from(to.width).sqrt() } else { 1.0 };
             choice.instrs.push(copy);
         }
         Some(choice)
@@ -168,24 +205,42 @@ impl Extractor<'_> {
     pub fn with_folded_offset(&mut self, position: usize, instr: &Instr) -> Option<Choice> {
         let rule = self.tally.position(Builtin::FoldOffset)?;
         // The others check or choose their segment by the base alone.
-        let form = instr.opcode.memory_form().filter(|form| matches!(form.family, Family::Scalar | Family::Global | Family::Lds))?;
+        let form = instr
+            .opcode
+            .memory_form()
+            .filter(|form| matches!(form.family, Family::Scalar | Family::Global | Family::Lds))?;
         let (at, field) = (*form.address(instr).first()?, form.offset_position(instr));
         let base = instr.operands[at].reg().filter(|base| !base.undef)?.reg;
         let whole = self.values.whole(&self.classes(position, instr, base))?;
-        let sums = self.values.graph[whole].iter().filter(|term| term.op == if base.width == 1 { Op::Add } else { Op::Add64 });
-        let (rest, addend) = sums.flat_map(|sum| [(sum.args[0], sum.args[1]), (sum.args[1], sum.args[0])]).find_map(|(rest, addend)| {
-            Some((self.values.dwords(rest, base.width)?, constant(self.values, &self.values.dwords(addend, base.width)?)?))
-        })?;
+        let sums =
+            self.values.graph[whole].iter().filter(|term| term.op == if base.width == 1 { Op::Add } else { Op::Add64 });
+        let (rest, addend) = sums.flat_map(|sum| [(sum.args[0], sum.args[1]), (sum.args[1], sum.args[0])]).find_map(
+            |(rest, addend)| {
+                Some((
+                    self.values.dwords(rest, base.width)?,
+                    constant(self.values, &self.values.dwords(addend, base.width)?)?,
+                ))
+            },
+        )?;
         let mut folded = instr.clone();
-        let (step, range) = form.pair_stride.map_or((1, form.offset_range(self.program.context())), |stride| (stride, 0..=255));
+        let (step, range) =
+            form.pair_stride.map_or((1, form.offset_range(self.program.context())), |stride| (stride, 0..=255));
         for field in &mut folded.operands[field..=field + usize::from(form.pair_stride.is_some())] {
             *field = Operand::Imm(field.imm()?.checked_add(addend / step).filter(|offset| range.contains(offset))?);
         }
-        let others: f64 = instr.uses().filter(|read| !read.implicit && read.reg != base).map(|read| self.places.price(read.reg)).sum();
+        let others: f64 = instr
+            .uses()
+            .filter(|read| !read.implicit && read.reg != base)
+            .map(|read| self.places.price(read.reg))
+            .sum();
         let supply = self.supply(instr, at, &rest);
         // A scalar load drops the low two bits of its base.
         let choice = self.cheapest(folded, &[(at, supply)]).filter(|_| addend % step.max(4) == 0)?;
         // On a tie the shared base wins: it may let two accesses merge.
-        Some(Choice { rule: Some(rule), cost: choice.cost + others + self.implicit_price(instr) - 2.0 * MARGIN, ..choice })
+        Some(Choice {
+            rule: Some(rule),
+            cost: choice.cost + others + self.implicit_price(instr) - 2.0 * MARGIN,
+            ..choice
+        })
     }
 }

@@ -91,7 +91,8 @@ impl Values {
         if width == 1 {
             return Some([self.graph.find(class)].into_iter().collect());
         }
-        let tuple = self.graph[class].iter().find(|term| term.op == Op::Tuple && term.args.len() == usize::from(width))?;
+        let tuple =
+            self.graph[class].iter().find(|term| term.op == Op::Tuple && term.args.len() == usize::from(width))?;
         Some(tuple.args.iter().map(|&dword| self.graph.find(dword)).collect())
     }
 
@@ -191,14 +192,18 @@ impl Values {
             let opcode = instr.opcode.dword_load();
             for offset in form.offsets(instr)? {
                 let offset = self.constant(offset as u32);
-                let dword = self.graph.add(Term::new(Op::Loaded { opcode, fields }, sources.iter().copied().chain([offset])));
+                let dword =
+                    self.graph.add(Term::new(Op::Loaded { opcode, fields }, sources.iter().copied().chain([offset])));
                 self.name_next(Some(dword));
             }
             return Some(());
         }
-        let fields = self.number_fields(instr.declared().filter(|(_, declared)| !declared.is_value()).map(|field| field.0))?;
+        let fields =
+            self.number_fields(instr.declared().filter(|(_, declared)| !declared.is_value()).map(|field| field.0))?;
         let mut opcode = instr.opcode;
-        if let Some(commuted) = opcode.commuted().filter(|&commuted| fields == 0 && (commuted, self.graph.find(sources[1])) < (opcode, self.graph.find(sources[0]))) {
+        if let Some(commuted) = opcode.commuted().filter(|&commuted| {
+            fields == 0 && (commuted, self.graph.find(sources[1])) < (opcode, self.graph.find(sources[0]))
+        }) {
             opcode = commuted;
             sources.swap(0, 1);
         }
@@ -211,7 +216,8 @@ impl Values {
             let whole = self.graph.add(term);
             let first = self.classes.len();
             for dword in 0..def.reg.width {
-                let class = if def.reg.width == 1 { whole } else { self.graph.add(Term::new(Op::Part(dword), [whole])) };
+                let class =
+                    if def.reg.width == 1 { whole } else { self.graph.add(Term::new(Op::Part(dword), [whole])) };
                 self.name_next(Some(class));
             }
             let dwords: SmallVec<[Id; 4]> = self.classes[first..].into();
@@ -233,12 +239,18 @@ impl Values {
         for next in 0..3 * ANCESTORS {
             let Some(names) = ancestors.get(next) else { break };
             let inputs: Vec<SmallVec<[Name; 2]>> = match self.names.definition(program, names[0]) {
-                Some((block, position, instr)) if instr.opcode.gate().is_some() || as_move(instr).is_some() || instr.opcode.is_compare() => {
-                    let masks = instr.uses().filter(|read| !read.reg.first.is_vector() && usize::from(read.reg.width) == width && is_place(read.reg));
+                Some((block, position, instr))
+                    if instr.opcode.gate().is_some() || as_move(instr).is_some() || instr.opcode.is_compare() =>
+                {
+                    let masks = instr.uses().filter(|read| {
+                        !read.reg.first.is_vector() && usize::from(read.reg.width) == width && is_place(read.reg)
+                    });
                     masks.map(|read| self.names.read_at(block, position, instr, read.reg)).collect()
                 }
                 Some(_) => Vec::new(),
-                None => names.iter().map(|&name| self.names.first_input(name)).collect::<Option<_>>().into_iter().collect(),
+                None => {
+                    names.iter().map(|&name| self.names.first_input(name)).collect::<Option<_>>().into_iter().collect()
+                }
             };
             ancestors.extend(inputs);
         }
@@ -256,10 +268,18 @@ impl Values {
         for (first, (a, a_class)) in operands.iter().enumerate() {
             let (inside, around) = (self.masks.is_subset(&a[..1], &wanted), self.masks.is_subset(&wanted[..1], a));
             for (second, (b, b_class)) in operands.iter().enumerate() {
-                let gates = [(Gate::AND, around && first < second), (Gate::OR, inside && first < second), (Gate::AND_NOT, around)];
+                let gates = [
+                    (Gate::AND, around && first < second),
+                    (Gate::OR, inside && first < second),
+                    (Gate::AND_NOT, around),
+                ];
                 for (gate, _) in gates.into_iter().filter(|gate| gate.1) {
                     if (0..width).all(|dword| self.masks.apply(gate, a[dword], b[dword]) == Some(wanted[dword])) {
-                        let op = Op::Instr { opcode: Opcode::of_gate(gate.0, width).expect("a plain gate"), result: 0, fields: 0 };
+                        let op = Op::Instr {
+                            opcode: Opcode::of_gate(gate.0, width).expect("a plain gate"),
+                            result: 0,
+                            fields: 0,
+                        };
                         let term = self.graph.add(Term::new(op, [*a_class, *b_class]));
                         self.graph.union(whole, term);
                         self.derived.push((whole, op, rule));

@@ -18,7 +18,8 @@ pub fn evaluate(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) 
     if known.len() < count {
         let applied = apply(terms, instr, inputs, instr.opcode);
         for (dword, unit) in instr.written_units().enumerate().skip(known.len()) {
-            let depends_on_exec = instr.reads(Unit::EXEC_LO) && (keeps_lanes || !unit.is_vector() || instr.opcode.crosses_lanes());
+            let depends_on_exec =
+                instr.reads(Unit::EXEC_LO) && (keeps_lanes || !unit.is_vector() || instr.opcode.crosses_lanes());
             known.push(match count {
                 _ if depends_on_exec => terms.make(Head::Dword(dword as u16), [applied, exec[0], exec[1]]),
                 1 => applied,
@@ -41,7 +42,8 @@ pub fn apply(terms: &mut Terms, instr: &Instr, inputs: &Inputs, opcode: Opcode) 
     let (mut args, mut commutes) = (Args::new(), true);
     for (at, operand) in instr.operands.iter().enumerate() {
         let is_exec = operand.reg().is_some_and(|read| read.implicit && read.reg.first.is_exec());
-        let modifiers = (at > 0 && is_modifiers(at - 1) && instr.operands[at - 1] != Operand::Imm(0)).then(|| inputs[at - 1][0]);
+        let modifiers =
+            (at > 0 && is_modifiers(at - 1) && instr.operands[at - 1] != Operand::Imm(0)).then(|| inputs[at - 1][0]);
         commutes &= modifiers.is_none() || matches!(instr.operands[at - 1], Operand::Imm(0..4));
         match &inputs[at][..] {
             [] => {}
@@ -65,10 +67,20 @@ pub fn apply(terms: &mut Terms, instr: &Instr, inputs: &Inputs, opcode: Opcode) 
 /// The first results of the instructions whose meaning rewrites depend on.
 fn interpret(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) -> Option<Args> {
     let (name, sources) = (instr.name(), instr.sources().map(|at| &inputs[at][..]).collect::<SmallVec<[_; 4]>>());
-    let scc = || instr.operands.iter().position(|it| it.reg().is_some_and(|it| !it.def && it.reg.first == Unit::SCC)).map(|at| inputs[at][0]);
+    let scc = || {
+        instr
+            .operands
+            .iter()
+            .position(|it| it.reg().is_some_and(|it| !it.def && it.reg.first == Unit::SCC))
+            .map(|at| inputs[at][0])
+    };
     let width = usize::from(instr.defs().next()?.reg.width);
     if instr.opcode.is_compare() || name.starts_with("V_CMPX_") {
-        let compare = if instr.opcode.is_compare() { instr.opcode } else { Opcode::named(&name.replace("CMPX", "CMP").replace("_nosdst", ""))? };
+        let compare = if instr.opcode.is_compare() {
+            instr.opcode
+        } else {
+            Opcode::named(&name.replace("CMPX", "CMP").replace("_nosdst", ""))?
+        };
         let applied = apply(terms, instr, inputs, compare);
         let dwords = instr.defs().flat_map(|def| 0..usize::from(def.reg.width));
         let mask = |dword: usize| {
@@ -79,12 +91,17 @@ fn interpret(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) -> 
     }
     if instr.opcode.is(Encoding::Salu) && sources.iter().all(|source| source.len() == width) {
         if let Some(gate) = instr.opcode.gate() {
-            let result: Args = (0..width).map(|dword| terms.gate(Gate(gate), sources[0][dword], sources[sources.len() - 1][dword])).collect();
+            let result: Args = (0..width)
+                .map(|dword| terms.gate(Gate(gate), sources[0][dword], sources[sources.len() - 1][dword]))
+                .collect();
             return Some(with_not_zero(terms, result));
         } else if let Some((stem, _)) = name.split_once("_SAVEEXEC") {
             let gate = Gate(Opcode::named(&format!("{}_B32", stem.replace("N1", "N2")))?.gate()?);
             let order = |source: Term, old: Term| if stem.ends_with("N1") { (old, source) } else { (source, old) };
-            let new = (0..width).map(|dword| order(sources[0][dword], exec[dword])).map(|(a, b)| terms.gate(gate, a, b)).collect();
+            let new = (0..width)
+                .map(|dword| order(sources[0][dword], exec[dword]))
+                .map(|(a, b)| terms.gate(gate, a, b))
+                .collect();
             return Some(exec[..width].iter().copied().chain(with_not_zero(terms, new)).collect());
         }
     }
@@ -95,26 +112,35 @@ fn interpret(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) -> 
         ("S_CSELECT_B32" | "S_CSELECT_B64", [set, clear]) if set.len() == width && clear.len() == width => {
             let spread = terms.make(Head::Spread, [scc()?]);
             let choose = |dword: usize| {
-                let sides = [terms.gate(Gate::AND, set[dword], spread), terms.gate(Gate::AND_NOT, clear[dword], spread)];
+                let sides =
+                    [terms.gate(Gate::AND, set[dword], spread), terms.gate(Gate::AND_NOT, clear[dword], spread)];
                 terms.gate(Gate::OR, sides[0], sides[1])
             };
             (0..width).map(choose).collect()
         }
-        ("S_CMP_LG_U32", [[mask], [Term::ZERO]] | [[Term::ZERO], [mask]]) if terms.node(*mask).0 == Head::Spread => terms.node(*mask).1.into(),
+        ("S_CMP_LG_U32", [[mask], [Term::ZERO]] | [[Term::ZERO], [mask]]) if terms.node(*mask).0 == Head::Spread => {
+            terms.node(*mask).1.into()
+        }
         ("S_ADD_I32" | "V_ADD_U32", [[a], [b]]) => smallvec![terms.add(*a, *b)],
         ("S_ADD_U32", [[a], [b]]) => smallvec![terms.add(*a, *b), terms.symmetric(Head::Carry, *a, *b)],
         ("S_ADDC_U32", [[a], [b]]) => smallvec![terms.add_with_carry(*a, *b, scc()?)],
         ("V_ADD_CO_U32", [[a], [b]]) => {
             let (sum, carry) = (terms.add(*a, *b), terms.symmetric(Head::Carry, *a, *b));
-            let mask = (0..instr.reg(1)?.width).map(|dword| terms.make(Head::Carries(dword), [carry, exec[0], exec[1]]));
+            let mask =
+                (0..instr.reg(1)?.width).map(|dword| terms.make(Head::Carries(dword), [carry, exec[0], exec[1]]));
             [sum].into_iter().chain(mask).collect()
         }
         ("V_ADDC_U32", [[a], [b], mask]) => {
             let carry = *terms.node(mask[0]).1.first()?;
-            let is_its_mask = mask.iter().zip(0..).all(|(&dword, at)| terms.node(dword) == (Head::Carries(at), &[carry, exec[0], exec[1]][..]));
+            let is_its_mask = mask
+                .iter()
+                .zip(0..)
+                .all(|(&dword, at)| terms.node(dword) == (Head::Carries(at), &[carry, exec[0], exec[1]][..]));
             smallvec![is_its_mask.then(|| terms.add_with_carry(*a, *b, carry))?]
         }
-        ("V_ASHRREV_I32", [[shift], [value]]) if terms.value(*shift) == Some(31) => smallvec![terms.make(Head::Sign, [*value])],
+        ("V_ASHRREV_I32", [[shift], [value]]) if terms.value(*shift) == Some(31) => {
+            smallvec![terms.make(Head::Sign, [*value])]
+        }
         ("V_LSHLREV_B64", [[shift], [low, high]]) => {
             let factor = terms.constant(1 << terms.value(*shift).filter(|&shift| shift < 31)?);
             let signed = terms.node(*high) == (Head::Sign, &[*low][..]);

@@ -29,16 +29,27 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(original: &'a Function, block: BlockId, rank: u32) -> Events<'a> {
-        Events { original, block, rank, all: Vec::new(), by_key: FxHashMap::default(), writes: Vec::new(), done: (0, 0) }
+        Events {
+            original,
+            block,
+            rank,
+            all: Vec::new(),
+            by_key: FxHashMap::default(),
+            writes: Vec::new(),
+            done: (0, 0),
+        }
     }
 
     fn conflicts(&self, a: &Event, b: &Event) -> bool {
         let is_plain = |event: &Event| matches!(event.instr.effect(), Effect::Load | Effect::Store);
         let overlaps = match a.address.zip(b.address) {
-            Some(((base, offset), (other_base, other_offset))) if base == other_base => (offset - other_offset).abs() < 4,
+            Some(((base, offset), (other_base, other_offset))) if base == other_base => {
+                (offset - other_offset).abs() < 4
+            }
             _ => true,
         };
-        let may_alias = || a.instr.accesses.iter().any(|a| b.instr.accesses.iter().any(|b| self.original.may_overlap(a, b)));
+        let may_alias =
+            || a.instr.accesses.iter().any(|a| b.instr.accesses.iter().any(|b| self.original.may_overlap(a, b)));
         !is_plain(a) || !is_plain(b) || overlaps && may_alias()
     }
 
@@ -68,8 +79,10 @@ impl<'a> Events<'a> {
     pub fn load(&self, key: Term) -> Option<Term> {
         let sees_the_same = |&&position: &&usize| {
             let (load, place) = (&self.all[position].0, self.writes_from(position));
-            let mut displaced = (self.done.0.min(place)..self.done.1.max(place)).filter(|&at| self.writes[at].1 != (at < place));
-            load.instr.effect() == Effect::Load && displaced.all(|at| !self.conflicts(load, &self.all[self.writes[at].0].0))
+            let mut displaced =
+                (self.done.0.min(place)..self.done.1.max(place)).filter(|&at| self.writes[at].1 != (at < place));
+            load.instr.effect() == Effect::Load
+                && displaced.all(|at| !self.conflicts(load, &self.all[self.writes[at].0].0))
         };
         let alike = self.by_key.get(&key)?;
         let next = alike.partition_point(|&position| self.writes_from(position) < self.done.0);
@@ -80,15 +93,21 @@ impl<'a> Events<'a> {
     pub fn perform(&mut self, event: &Event) -> Result<Term, Unmatched<'a>> {
         let alike = self.by_key.get(&event.key).map_or(&[][..], |alike| alike);
         let first_open = self.writes.get(self.done.0).map_or(usize::MAX, |write| write.0);
-        let is_open = |&at: &usize| self.writes.get(at).is_some_and(|write| !write.1 && self.all[write.0].0.key == event.key);
-        let found = alike[alike.partition_point(|&position| position < first_open)..].iter().map(|&position| self.writes_from(position)).find(is_open);
+        let is_open =
+            |&at: &usize| self.writes.get(at).is_some_and(|write| !write.1 && self.all[write.0].0.key == event.key);
+        let found = alike[alike.partition_point(|&position| position < first_open)..]
+            .iter()
+            .map(|&position| self.writes_from(position))
+            .find(is_open);
         let Some(at) = found else { return Err(self.nearest(event)) };
         let (expected, result) = &self.all[self.writes[at].0];
         let mut passed = self.writes[self.done.0..at].iter().filter(|write| !write.1).map(|write| &self.all[write.0].0);
         if let Some(passed) = passed.find(|passed| self.conflicts(passed, expected)) {
             return Err(Unmatched::Passes(passed.instr));
         }
-        if expected.instr.effect() != event.instr.effect() || expected.instr.effect() != Effect::Store && !same_ordering(expected.instr, event.instr) {
+        if expected.instr.effect() != event.instr.effect()
+            || expected.instr.effect() != Effect::Store && !same_ordering(expected.instr, event.instr)
+        {
             return Err(Unmatched::Unknown);
         }
         self.writes[at].1 = true;
@@ -103,8 +122,12 @@ impl<'a> Events<'a> {
 
     fn nearest(&self, event: &Event) -> Unmatched<'a> {
         let likeness = |other: &&Event| other.inputs.iter().zip(&event.inputs).filter(|pair| pair.0 != pair.1).count();
-        let alike = self.open().filter(|other| other.inputs.len() == event.inputs.len() && other.instr.effect() == event.instr.effect());
-        let differing = alike.min_by_key(likeness).and_then(|other| Some((other, other.inputs.iter().zip(&event.inputs).find(|pair| pair.0 != pair.1)?)));
+        let alike = self
+            .open()
+            .filter(|other| other.inputs.len() == event.inputs.len() && other.instr.effect() == event.instr.effect());
+        let differing = alike
+            .min_by_key(likeness)
+            .and_then(|other| Some((other, other.inputs.iter().zip(&event.inputs).find(|pair| pair.0 != pair.1)?)));
         differing.map_or(Unmatched::Unknown, |(other, (_, &read))| Unmatched::Reads(read, other.instr))
     }
 

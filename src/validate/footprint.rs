@@ -34,7 +34,9 @@ impl<'a> Footprints<'a> {
         let all = self.original.get(&new.base).map_or(&[][..], |all| all);
         let is_sure = |old: &&Footprint| {
             let exists = |access: &Access| access.has(Access::DEREFERENCEABLE) && access.is_constant();
-            cfg.dominates(old.block, new.block) || old.instr.opcode.memory_form().is_some_and(MemoryForm::is_scalar) && old.instr.accesses.iter().all(exists)
+            cfg.dominates(old.block, new.block)
+                || old.instr.opcode.memory_form().is_some_and(MemoryForm::is_scalar)
+                    && old.instr.accesses.iter().all(exists)
         };
         let at_start = &all[all.partition_point(|old| old.offsets.first() < new.offsets.first())..];
         let mut alike = at_start.iter().take_while(|old| old.offsets.first() == new.offsets.first()).filter(is_sure);
@@ -54,7 +56,9 @@ impl<'a> Footprints<'a> {
         let sure: Vec<&Footprint> = all.iter().filter(is_sure).collect();
         let is_touched = |offset: i64| sure.iter().any(|old| old.offsets.contains(&offset));
         let may_guess = matches!(form.family, Family::Scalar | Family::Global);
-        if form.family != Family::ScalarBuffer && !new.offsets.iter().all(|&at| is_touched(at) || may_guess && shares_page(&sure, at)) {
+        if form.family != Family::ScalarBuffer
+            && !new.offsets.iter().all(|&at| is_touched(at) || may_guess && shares_page(&sure, at))
+        {
             return Err("it may touch memory that the original does not");
         }
         if form.is_scalar() && context.xnack() && form.dwords > 1 && !new.instr.name().ends_with("_ec") {
@@ -62,13 +66,16 @@ impl<'a> Footprints<'a> {
         }
         if matches!(form.family, Family::Lds | Family::Buffer) {
             let needed = (4 * u64::from(form.dwords)).next_power_of_two() as i64;
-            let is_aligned = |&start: &i64| sure.iter().any(|old| old.instr.known_alignment() >= needed && (start - old.offsets[0]) % needed == 0);
+            let is_aligned = |&start: &i64| {
+                sure.iter().any(|old| old.instr.known_alignment() >= needed && (start - old.offsets[0]) % needed == 0)
+            };
             if form.dwords > 1 && !new.offsets.iter().step_by(form.dwords.into()).all(is_aligned) {
                 return Err("its address is not known to be aligned");
             }
             let swizzle = if context.generation() >= 12 && form.family == Family::Buffer { 1 << 6 } else { 0 };
             let policy: Vec<i64> = form.policy(new.instr).iter().map(|field| field.imm().unwrap_or(-1)).collect();
-            let is_private = sure.iter().flat_map(|old| &old.instr.accesses).any(|access| access.space == AddressSpace::PRIVATE);
+            let is_private =
+                sure.iter().flat_map(|old| &old.instr.accesses).any(|access| access.space == AddressSpace::PRIVATE);
             if policy.last() != Some(&0) || policy[0] & swizzle != 0 || is_private {
                 return Err("it reshapes a swizzled or GDS access");
             }

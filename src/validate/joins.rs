@@ -54,7 +54,14 @@ pub struct Flow<'a> {
 }
 
 impl Flow<'_> {
-    fn along(&self, terms: &mut Terms, states: &[State; 2], from: BlockId, to: BlockId, (side, location): Place) -> Content {
+    fn along(
+        &self,
+        terms: &mut Terms,
+        states: &[State; 2],
+        from: BlockId,
+        to: BlockId,
+        (side, location): Place,
+    ) -> Content {
         let mut content = look_up(&self.leaving[from.index()][side], location);
         if states[side].is_per_thread(location) {
             for header in self.cfg.loops(from).take_while(|&header| self.cfg.loops(to).all(|around| around != header)) {
@@ -70,12 +77,15 @@ impl Flow<'_> {
 impl Joins {
     pub fn enter(&mut self, terms: &mut Terms, flow: &Flow, states: &[State; 2], block: BlockId) -> [Snapshot; 2] {
         let (cfg, is_header) = (flow.cfg, flow.cfg.is_header(block));
-        let forward: Vec<BlockId> = cfg.predecessors(block).iter().copied().filter(|&from| cfg.rank(from) < cfg.rank(block)).collect();
+        let forward: Vec<BlockId> =
+            cfg.predecessors(block).iter().copied().filter(|&from| cfg.rank(from) < cfg.rank(block)).collect();
         let mut classes: Vec<Class> = Vec::new();
         let mut numbers: FxHashMap<(bool, Belief, Args), usize> = FxHashMap::default();
         let mut entering = [Snapshot::new(), Snapshot::new()];
         let mut joined = Vec::new();
-        for place @ (side, location) in (0..2).flat_map(|side| states[side].live_into(&[block]).map(move |it| (side, it))) {
+        for place @ (side, location) in
+            (0..2).flat_map(|side| states[side].live_into(&[block]).map(move |it| (side, it)))
+        {
             let first = flow.along(terms, states, forward[0], block, place);
             let (mut inputs, mut is_alike) = (Args::from_slice(&[first.term]), true);
             for &from in &forward[1..] {
@@ -84,7 +94,11 @@ impl Joins {
                 is_alike &= other == first;
             }
             if is_header || !is_alike {
-                let belief = if is_header { self.beliefs.get(&(block, place)).copied().unwrap_or_default() } else { Belief::default() };
+                let belief = if is_header {
+                    self.beliefs.get(&(block, place)).copied().unwrap_or_default()
+                } else {
+                    Belief::default()
+                };
                 let key = (states[side].is_per_thread(location), belief, inputs);
                 let number = *numbers.entry(key).or_insert_with_key(|key| {
                     classes.push(Class { members: Vec::new(), belief, inputs: key.2.clone(), term: Term::UNDEFINED });
@@ -118,19 +132,35 @@ impl Joins {
     pub fn confirm(&mut self, terms: &mut Terms, flow: &Flow, states: &[State; 2]) -> bool {
         let mut holds = true;
         for (block, classes) in std::mem::take(&mut self.classes) {
-            let back: Vec<BlockId> = flow.cfg.predecessors(block).iter().copied().filter(|&from| flow.cfg.rank(from) >= flow.cfg.rank(block)).collect();
-            let returning = |terms: &mut Terms, place| -> Args { back.iter().map(|&from| flow.along(terms, states, from, block, place).term).collect() };
+            let back: Vec<BlockId> = flow
+                .cfg
+                .predecessors(block)
+                .iter()
+                .copied()
+                .filter(|&from| flow.cfg.rank(from) >= flow.cfg.rank(block))
+                .collect();
+            let returning = |terms: &mut Terms, place| -> Args {
+                back.iter().map(|&from| flow.along(terms, states, from, block, place).term).collect()
+            };
             for class in &classes {
                 let mut groups: FxHashMap<Args, Vec<Place>> = FxHashMap::default();
                 class.members.iter().for_each(|&place| groups.entry(returning(terms, place)).or_default().push(place));
                 let splits = groups.len() > 1;
                 for (inputs, members) in groups {
                     let is_true = match class.belief.assumption {
-                        Assumption::Invariant => common(&class.inputs).is_none() || inputs.iter().all(|&input| input == class.term),
-                        Assumption::Shrinks => common(&class.inputs).is_none() || inputs.iter().all(|&input| terms.is_subset(&[input], &class.inputs[..1])),
+                        Assumption::Invariant => {
+                            common(&class.inputs).is_none() || inputs.iter().all(|&input| input == class.term)
+                        }
+                        Assumption::Shrinks => {
+                            common(&class.inputs).is_none()
+                                || inputs.iter().all(|&input| terms.is_subset(&[input], &class.inputs[..1]))
+                        }
                         Assumption::Collects(half) => exec_class(&classes, half).is_some_and(|exec| {
                             let active = returning(terms, (0, Unit::EXEC_LO.plus(half.into()).into()));
-                            inputs.iter().zip(active).all(|(&lost, left)| terms.gate(Gate::AND_NOT, exec.inputs[0], left) == lost)
+                            inputs
+                                .iter()
+                                .zip(active)
+                                .all(|(&lost, left)| terms.gate(Gate::AND_NOT, exec.inputs[0], left) == lost)
                         }),
                         Assumption::Nothing => true,
                     };
@@ -141,14 +171,20 @@ impl Joins {
                     let assumption = match class.belief.assumption {
                         old if is_true => old,
                         Assumption::Invariant if members.iter().any(is_original_exec) => Assumption::Shrinks,
-                        Assumption::Invariant if is_logic && common(&class.inputs) == Some(Term::ZERO) && !states[members[0].0].is_per_thread(members[0].1) => {
+                        Assumption::Invariant
+                            if is_logic
+                                && common(&class.inputs) == Some(Term::ZERO)
+                                && !states[members[0].0].is_per_thread(members[0].1) =>
+                        {
                             Assumption::Collects(0)
                         }
                         Assumption::Collects(0) if states[0].function.context.wave64() => Assumption::Collects(1),
                         _ => Assumption::Nothing,
                     };
                     self.labels += 1;
-                    self.beliefs.extend(members.into_iter().map(|place| ((block, place), Belief { label: self.labels, assumption })));
+                    self.beliefs.extend(
+                        members.into_iter().map(|place| ((block, place), Belief { label: self.labels, assumption })),
+                    );
                     holds = false;
                 }
             }

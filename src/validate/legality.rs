@@ -5,11 +5,16 @@ use crate::machine::{Bank, Context, Encoding, Function, Instr, Unit, UnitSet};
 
 pub fn check_registers(before: &Function, after: &Function) -> Result<(), Mismatch> {
     let context = &before.context;
-    let destroys = |instr: &Instr| instr.written_units().chain(instr.clobbers().into_iter().flat_map(UnitSet::iter)).collect::<Vec<_>>();
+    let destroys = |instr: &Instr| {
+        instr.written_units().chain(instr.clobbers().into_iter().flat_map(UnitSet::iter)).collect::<Vec<_>>()
+    };
     let written: UnitSet = before.instrs().flat_map(destroys).collect();
     // Reserved registers, and in a callable function all others, are free only if the original used them.
     let is_ours = |unit: Unit| {
-        written.contains(unit) || context.is_entry() && !context.reserved.contains(unit) || unit == Unit::SCC || unit.is_exec()
+        written.contains(unit)
+            || context.is_entry() && !context.reserved.contains(unit)
+            || unit == Unit::SCC
+            || unit.is_exec()
     };
     for (block, code) in after.block_ids().zip(&after.blocks) {
         for instr in code.instrs.iter().filter(|instr| !instr.is_debug()) {
@@ -17,9 +22,15 @@ pub fn check_registers(before: &Function, after: &Function) -> Result<(), Mismat
             let fault = match instr.written_units().find(|&unit| !is_meta && !is_ours(unit)) {
                 Some(unit) => Some(format!("it writes {unit}, which this function must leave alone")),
                 // LLVM's own instructions may be legal for reasons that we do not know.
-                None => malformed(instr, context).filter(|&fault| {
-                    !before.block(block).instrs.iter().any(|old| old.opcode == instr.opcode && malformed(old, context) == Some(fault))
-                }).map(String::from),
+                None => malformed(instr, context)
+                    .filter(|&fault| {
+                        !before
+                            .block(block)
+                            .instrs
+                            .iter()
+                            .any(|old| old.opcode == instr.opcode && malformed(old, context) == Some(fault))
+                    })
+                    .map(String::from),
             };
             fault.map_or(Ok(()), |cause| Err(Mismatch::at(block, instr, cause)))?;
         }
@@ -29,7 +40,9 @@ pub fn check_registers(before: &Function, after: &Function) -> Result<(), Mismat
 
 fn malformed(instr: &Instr, context: &Context) -> Option<&'static str> {
     let info = instr.opcode.info();
-    let is_misplaced = |reg: crate::machine::Reg| reg.first.is_vector() && reg.width > 1 && reg.first.number() % 2 == 1 && context.has("gfx90a-insts");
+    let is_misplaced = |reg: crate::machine::Reg| {
+        reg.first.is_vector() && reg.width > 1 && reg.first.number() % 2 == 1 && context.has("gfx90a-insts")
+    };
     let is_outside_class = |(operand, declared): (&crate::machine::Operand, &crate::machine::OperandInfo)| {
         let Some((reg, class)) = operand.reg().map(|it| it.reg).zip(declared.class) else { return false };
         match reg.bank() {
@@ -46,7 +59,10 @@ fn malformed(instr: &Instr, context: &Context) -> Option<&'static str> {
         Some("an operand cannot be that register")
     } else if instr.regs().any(|read| read.tied_to.is_some_and(|def| instr.reg(def.into()) != Some(read.reg))) {
         Some("tied operands are in different registers")
-    } else if instr.defs().any(|def| def.early_clobber && instr.uses().any(|read| !read.implicit && read.tied_to.is_none() && read.reg.overlaps(def.reg))) {
+    } else if instr.defs().any(|def| {
+        def.early_clobber
+            && instr.uses().any(|read| !read.implicit && read.tied_to.is_none() && read.reg.overlaps(def.reg))
+    }) {
         Some("an early clobber overlaps a source")
     } else if is_alu && !instr.fits_operand_limits(context) {
         Some("it has too many scalar sources or literals")

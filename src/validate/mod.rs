@@ -72,7 +72,9 @@ impl<'a> Proof<'a> {
     fn new(before: &'a Function, after: &'a Function, cfg: &'a Cfg) -> Proof<'a> {
         let context = &before.context;
         let (mut carriers, mut named, mut written) = (UnitSet::default(), UnitSet::default(), UnitSet::default());
-        for instr in before.instrs().chain(after.instrs()).filter(|it| !it.is_debug() && it.opcode != opcode!("IMPLICIT_DEF")) {
+        for instr in
+            before.instrs().chain(after.instrs()).filter(|it| !it.is_debug() && it.opcode != opcode!("IMPLICIT_DEF"))
+        {
             let carrier = instr.spill_lane().map(|lane| lane.0);
             carriers.extend(carrier);
             named.extend(instr.regs().flat_map(|operand| operand.reg.units()).filter(|&unit| Some(unit) != carrier));
@@ -84,34 +86,55 @@ impl<'a> Proof<'a> {
         let carriers = carriers.without(&named);
         let mut always = named.intersection(&fixed).union(&carriers);
         always.extend([Unit::EXEC_LO, Unit::EXEC_HI]);
-        let mut shared = written.intersection(&fixed).iter().filter(|unit| !unit.is_vector() && !unit.is_null()).collect::<UnitSet>();
+        let mut shared = written
+            .intersection(&fixed)
+            .iter()
+            .filter(|unit| !unit.is_vector() && !unit.is_null())
+            .collect::<UnitSet>();
         [Unit::EXEC_LO, Unit::EXEC_HI, Unit::M0].into_iter().for_each(|unit| shared.remove(unit));
 
         let mut divergent = vec![false; before.blocks.len()];
-        for block in before.block_ids().filter(|&block| before.block(block).instrs.iter().any(|it| it.writes(Unit::EXEC_LO))) {
+        for block in
+            before.block_ids().filter(|&block| before.block(block).instrs.iter().any(|it| it.writes(Unit::EXEC_LO)))
+        {
             cfg.loops(block).for_each(|header| divergent[header.index()] = true);
         }
         let flow = Flow { cfg, leaving: vec![Default::default(); before.blocks.len()], divergent };
-        Proof { states: [before, after].map(|side| State::new(side, &carriers, always)), flow, joins: Joins::default(), shared }
+        Proof {
+            states: [before, after].map(|side| State::new(side, &carriers, always)),
+            flow,
+            joins: Joins::default(),
+            shared,
+        }
     }
 
     /// None if the pass assumed too much.
     fn pass(&mut self) -> Option<Result<(), Mismatch>> {
         let (cfg, before) = (self.flow.cfg, self.states[0].function);
-        let mut pass = Pass { terms: Terms::new(), footprints: Default::default(), symbols: Default::default(), not_zero: Default::default(), lane_sources: Default::default() };
+        let mut pass = Pass {
+            terms: Terms::new(),
+            footprints: Default::default(),
+            symbols: Default::default(),
+            not_zero: Default::default(),
+            lane_sources: Default::default(),
+        };
         let mut verdict = Ok(());
         for &block in cfg.order() {
             let entering = match block {
                 BlockId::ENTRY => {
-                    let inputs = self.states[0].live_into(&[block]).filter(|location| (location.0 as usize) < Unit::COUNT);
-                    let inputs: Snapshot = inputs.map(|it| (it, Content::whole(pass.terms.make(Head::Input(it.0), []), block))).collect();
+                    let inputs =
+                        self.states[0].live_into(&[block]).filter(|location| (location.0 as usize) < Unit::COUNT);
+                    let inputs: Snapshot =
+                        inputs.map(|it| (it, Content::whole(pass.terms.make(Head::Input(it.0), []), block))).collect();
                     [inputs.clone(), inputs]
                 }
                 _ => self.joins.enter(&mut pass.terms, &self.flow, &self.states, block),
             };
             self.states.iter_mut().zip(&entering).for_each(|(state, snapshot)| state.restore(snapshot));
             let edges = cfg.predecessors(block);
-            if edges.iter().all(|&from| before.has_threads_on_edge(from, block)) && (!edges.is_empty() || before.context.starts_with_threads()) {
+            if edges.iter().all(|&from| before.has_threads_on_edge(from, block))
+                && (!edges.is_empty() || before.context.starts_with_threads())
+            {
                 pass.not_zero.entry(self.states[0].exec()).or_default().push(block);
             }
             verdict = verdict.and(self.run_block(&mut pass, block));
@@ -124,7 +147,16 @@ impl<'a> Proof<'a> {
     fn run_block(&mut self, pass: &mut Pass<'a>, block: BlockId) -> Result<(), Mismatch> {
         let (cfg, before) = (self.flow.cfg, self.states[0].function);
         let events = Events::new(before, block, cfg.rank(block));
-        let mut walk = Walk { pass, cfg, shared: self.shared, block, events, thread_masks: Vec::new(), is_original: true, in_whole_wave: false };
+        let mut walk = Walk {
+            pass,
+            cfg,
+            shared: self.shared,
+            block,
+            events,
+            thread_masks: Vec::new(),
+            is_original: true,
+            in_whole_wave: false,
+        };
         let mut verdict = Ok(());
         let mut leaving_threads: Lanes = self.states[0].exec();
         let closing = closing_exec_write(&before.block(block).instrs);
@@ -138,10 +170,18 @@ impl<'a> Proof<'a> {
             }
             walk.thread_masks.extend((cfg.successors(block).len() == 1).then_some(leaving_threads));
             let handed_on = state.live_into(cfg.successors(block)).map(|location| (location, state.get(location)));
-            *leaving = handed_on.map(|(location, content)| (location, Content { term: walk.seen_by(content, leaving_threads), ..content })).collect();
+            *leaving = handed_on
+                .map(|(location, content)| {
+                    (location, Content { term: walk.seen_by(content, leaving_threads), ..content })
+                })
+                .collect();
             walk.is_original = false;
         }
-        verdict.and_then(|()| walk.events.missing().map_or(Ok(()), |instr| Err(Mismatch::at(block, instr, "this effect of the original is missing"))))
+        verdict.and_then(|()| {
+            walk.events
+                .missing()
+                .map_or(Ok(()), |instr| Err(Mismatch::at(block, instr, "this effect of the original is missing")))
+        })
     }
 }
 

@@ -60,11 +60,23 @@ pub struct State<'a> {
 impl<'a> State<'a> {
     /// `carriers` are the VGPRs whose lanes are cells.
     pub fn new(function: &'a Function, carriers: &UnitSet, always: UnitSet) -> State<'a> {
-        let mut plain: FxHashSet<SlotId> = function.slots.iter().filter(|slot| slot.spill).map(|slot| slot.id).collect();
+        let mut plain: FxHashSet<SlotId> =
+            function.slots.iter().filter(|slot| slot.spill).map(|slot| slot.id).collect();
         for instr in function.instrs().filter(|instr| !instr.is_debug() && instr.spill_cell().is_none()) {
-            instr.operands.iter().for_each(|operand| if let Operand::Slot(slot) = operand { plain.remove(slot); });
+            instr.operands.iter().for_each(|operand| {
+                if let Operand::Slot(slot) = operand {
+                    plain.remove(slot);
+                }
+            });
         }
-        let mut state = State { function, is_wave64: function.context.wave64(), contents: Vec::new(), cells: Vec::new(), numbers: FxHashMap::default(), always };
+        let mut state = State {
+            function,
+            is_wave64: function.context.wave64(),
+            contents: Vec::new(),
+            cells: Vec::new(),
+            numbers: FxHashMap::default(),
+            always,
+        };
         for cell in function.instrs().flat_map(cells_of) {
             let is_plain = match cell {
                 Cell::Scratch(slot, _) => plain.contains(&slot),
@@ -103,7 +115,9 @@ impl<'a> State<'a> {
     /// Forgets a register, and the lanes in it.
     pub fn destroy(&mut self, unit: Unit) {
         self.set(unit, Content::UNDEFINED);
-        for (cell, content) in self.cells.iter().zip(&mut self.contents[Unit::COUNT..]).filter(|_| self.always.contains(unit)) {
+        for (cell, content) in
+            self.cells.iter().zip(&mut self.contents[Unit::COUNT..]).filter(|_| self.always.contains(unit))
+        {
             if matches!(cell, Cell::Lane(carrier, _) if *carrier == unit) {
                 *content = Content::UNDEFINED;
             }

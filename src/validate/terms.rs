@@ -46,7 +46,9 @@ pub enum Head {
     Carries(u8),
     SumWithCarry,
     Product,
-    UpperProduct { signed: bool },
+    UpperProduct {
+        signed: bool,
+    },
     Sign,
     Half(bool),
     WithHalf(bool),
@@ -68,8 +70,11 @@ pub struct Terms {
 
 impl Terms {
     pub fn new() -> Terms {
-        let mut terms = Terms { nodes: Vec::new(), ages: Vec::new(), numbers: FxHashMap::default(), bdds: Bdds::default() };
-        [Head::Constant(0), Head::Constant(u32::MAX), Head::Undefined].into_iter().for_each(|head| _ = terms.make(head, []));
+        let mut terms =
+            Terms { nodes: Vec::new(), ages: Vec::new(), numbers: FxHashMap::default(), bdds: Bdds::default() };
+        [Head::Constant(0), Head::Constant(u32::MAX), Head::Undefined]
+            .into_iter()
+            .for_each(|head| _ = terms.make(head, []));
         terms
     }
 
@@ -158,9 +163,17 @@ impl Terms {
             return Term::UNDEFINED;
         }
         let (left, right) = (self.bdd(a), self.bdd(b));
-        let Some(result) = self.bdds.apply(gate, left, right, STEPS) else { return self.make(Head::Gate(gate), [a, b]) };
+        let Some(result) = self.bdds.apply(gate, left, right, STEPS) else {
+            return self.make(Head::Gate(gate), [a, b]);
+        };
         match self.bdds.split(result) {
-            None => if result == Bdd::TRUE { Term::ONES } else { Term::ZERO },
+            None => {
+                if result == Bdd::TRUE {
+                    Term::ONES
+                } else {
+                    Term::ZERO
+                }
+            }
             Some((variable, Bdd::FALSE, Bdd::TRUE)) => Term(variable),
             _ => self.dated(Head::Logic(result), Args::new(), self.age(a).max(self.age(b))),
         }

@@ -6,7 +6,9 @@ use super::footprint::{Footprint, Footprints};
 use super::state::{ALL_LANES, Content, Lanes, Location, State};
 use super::terms::{Args, Head, Term, Terms};
 use crate::bdd::Gate;
-use crate::machine::{BlockId, Cfg, Effect, Family, Half, Instr, MemoryForm, Operand, Reg, RegOperand, Unit, UnitSet, is_inline};
+use crate::machine::{
+    BlockId, Cfg, Effect, Family, Half, Instr, MemoryForm, Operand, Reg, RegOperand, Unit, UnitSet, is_inline,
+};
 use crate::opcode;
 use rustc_hash::FxHashMap;
 
@@ -40,7 +42,11 @@ impl<'a> Walk<'a, '_> {
         if original.is_debug() {
             return Ok(());
         } else if original.opcode == opcode!("IMPLICIT_DEF") {
-            original.defs().filter(|def| def.reg.half.is_none()).flat_map(|def| def.reg.units()).for_each(|unit| state.destroy(unit));
+            original
+                .defs()
+                .filter(|def| def.reg.half.is_none())
+                .flat_map(|def| def.reg.units())
+                .for_each(|unit| state.destroy(unit));
             return Ok(());
         }
         let mut adjusted = original.widened();
@@ -52,8 +58,10 @@ impl<'a> Walk<'a, '_> {
         }
         let (instr, reserved) = (adjusted.as_ref().unwrap_or(original), context.reserved);
         let cells = state.cells(instr);
-        let writes_threads = instr.written_units().any(|unit| unit.is_vector() && !reserved.contains(unit)) || cells.is_some() && instr.spill_cell().is_some_and(|_| instr.uses().any(|it| it.reg.first.is_vector()));
-        self.in_whole_wave = instr.name().starts_with("ENTER_STRICT") || self.in_whole_wave && !instr.writes(Unit::EXEC_LO);
+        let writes_threads = instr.written_units().any(|unit| unit.is_vector() && !reserved.contains(unit))
+            || cells.is_some() && instr.spill_cell().is_some_and(|_| instr.uses().any(|it| it.reg.first.is_vector()));
+        self.in_whole_wave =
+            instr.name().starts_with("ENTER_STRICT") || self.in_whole_wave && !instr.writes(Unit::EXEC_LO);
         let has_lanes = instr.regs().any(|operand| operand.reg.first.is_vector()) && instr.reads(Unit::EXEC_LO);
         let is_known_mask = self.thread_masks.contains(&exec);
         if self.is_original && !is_known_mask && (writes_threads || has_lanes && !self.in_whole_wave) {
@@ -97,13 +105,22 @@ impl<'a> Walk<'a, '_> {
         outcome
     }
 
-    fn written(&mut self, state: &State, instr: &Instr, def: &RegOperand, unit: Unit, mut term: Term, exec: Lanes) -> Content {
+    fn written(
+        &mut self,
+        state: &State,
+        instr: &Instr,
+        def: &RegOperand,
+        unit: Unit,
+        mut term: Term,
+        exec: Lanes,
+    ) -> Content {
         let (terms, old) = (&mut self.pass.terms, state.get(unit).term);
         if let Some(half) = def.reg.half {
             term = terms.make(Head::WithHalf(half == Half::High), [term, old]);
         }
         let is_whole_wave = unit.is_vector() && state.function.context.reserved.contains(unit);
-        let keeps_lanes = is_whole_wave || unit.is_vector() && instr.uses().any(|read| read.implicit && read.reg.contains(unit));
+        let keeps_lanes =
+            is_whole_wave || unit.is_vector() && instr.uses().any(|read| read.implicit && read.reg.contains(unit));
         if keeps_lanes {
             term = terms.make(Head::Partial, [term, exec[0], exec[1], old]);
         }
@@ -115,7 +132,11 @@ impl<'a> Walk<'a, '_> {
     pub fn seen_by(&mut self, content: Content, lanes: Lanes) -> Term {
         let terms = &mut self.pass.terms;
         let is_whole = content.block != self.block || content.lanes == ALL_LANES || content.term == Term::UNDEFINED;
-        if is_whole || terms.is_subset(&lanes, &content.lanes) { content.term } else { terms.make(Head::Partial, [content.term, content.lanes[0], content.lanes[1]]) }
+        if is_whole || terms.is_subset(&lanes, &content.lanes) {
+            content.term
+        } else {
+            terms.make(Head::Partial, [content.term, content.lanes[0], content.lanes[1]])
+        }
     }
 
     fn read(&mut self, state: &State, location: Location) -> Term {
@@ -133,23 +154,36 @@ impl<'a> Walk<'a, '_> {
             Operand::Reg(operand) if operand.implicit && operand.reg.first.is_exec() => Args::from_slice(&state.exec()),
             Operand::Reg(operand) => {
                 let ignores_exec = !instr.reads(Unit::EXEC_LO);
-                let dwords: Args = operand.reg.units().map(|unit| if ignores_exec { state.get(unit).term } else { self.read(state, unit.into()) }).collect();
-                operand.reg.half.map_or(dwords.clone(), |half| one(self.pass.terms.make(Head::Half(half == Half::High), dwords)))
+                let dwords: Args = operand
+                    .reg
+                    .units()
+                    .map(|unit| if ignores_exec { state.get(unit).term } else { self.read(state, unit.into()) })
+                    .collect();
+                operand
+                    .reg
+                    .half
+                    .map_or(dwords.clone(), |half| one(self.pass.terms.make(Head::Half(half == Half::High), dwords)))
             }
             &Operand::Imm(value) => {
                 let is_move = at == 1 && MOVES.contains(&instr.name());
                 let bits = declared.and_then(|it| it.class).map_or(32, |class| class.bits);
                 let is_plain = declared.is_some_and(|it| it.takes_plain_constant());
-                let is_exact = is_inline(value, 64) || is_move && (instr.name().ends_with("PSEUDO") || (0..1 << 31).contains(&value));
+                let is_exact = is_inline(value, 64)
+                    || is_move && (instr.name().ends_with("PSEUDO") || (0..1 << 31).contains(&value));
                 match if is_move { 32 * instr.reg(0).map_or(0, |to| u16::from(to.width)) } else { bits } {
                     _ if instr.opcode == opcode!("S_MOVK_I32") => one(terms.constant(value as i16 as u32)),
                     32 if is_plain || is_move => one(terms.constant(value as u32)),
-                    64 if (is_plain || is_move) && is_exact => [value as u32, (value >> 32) as u32].iter().map(|&half| terms.constant(half)).collect(),
+                    64 if (is_plain || is_move) && is_exact => {
+                        [value as u32, (value >> 32) as u32].iter().map(|&half| terms.constant(half)).collect()
+                    }
                     _ => one(terms.make(Head::Field(value), [])),
                 }
             }
             other => {
-                let (other, next) = (original.operands.iter().find(|it| *it == other).expect("widening keeps it"), self.pass.symbols.len());
+                let (other, next) = (
+                    original.operands.iter().find(|it| *it == other).expect("widening keeps it"),
+                    self.pass.symbols.len(),
+                );
                 one(*self.pass.symbols.entry(other).or_insert_with(|| terms.make(Head::Symbol(next as u32), [])))
             }
         }
@@ -165,20 +199,27 @@ impl<'a> Walk<'a, '_> {
         }
         let (Pass { terms, lane_sources, .. }, count) = (&mut *self.pass, units().count().max(1));
         let mut covers = |new: Content, old: &Content| {
-            self.cfg.dominates(new.block, old.block) && (new.block != old.block || terms.is_subset(&old.lanes, &new.lanes))
+            self.cfg.dominates(new.block, old.block)
+                && (new.block != old.block || terms.is_subset(&old.lanes, &new.lanes))
         };
-        let is_covered = lane_sources.get(&key).is_none_or(|all| all.chunks(count).any(|old| units().zip(old).all(|(unit, old)| covers(state.get(unit), old))) || all.is_empty());
+        let is_covered = lane_sources.get(&key).is_none_or(|all| {
+            all.chunks(count).any(|old| units().zip(old).all(|(unit, old)| covers(state.get(unit), old)))
+                || all.is_empty()
+        });
         is_covered.then_some(()).ok_or_else(|| "it reads inactive lanes that may not hold the value".into())
     }
 
     fn effect(&mut self, state: &State, instr: &Instr, original: &'a Instr, inputs: &Inputs) -> Result<Args, String> {
-        let is_plain = matches!(instr.effect(), Effect::Load | Effect::Store) && instr.regs().all(|it| !it.implicit || !it.reg.first.is_vector());
+        let is_plain = matches!(instr.effect(), Effect::Load | Effect::Store)
+            && instr.regs().all(|it| !it.implicit || !it.reg.first.is_vector());
         let result = match instr.opcode.memory_form().filter(|form| is_plain && form.offsets(instr).is_some()) {
             Some(form) => return self.access(state, original, form, inputs),
             None if instr.is_constant_load() => {
                 let (exec, loaded) = (state.exec(), apply(&mut self.pass.terms, instr, inputs, instr.opcode));
                 let base = self.pass.terms.make(Head::List, [loaded, exec[0], exec[1]]);
-                self.pass.footprints.add(Footprint { instr: original, block: self.block, base, offsets: Vec::new() }, self.is_original);
+                self.pass
+                    .footprints
+                    .add(Footprint { instr: original, block: self.block, base, offsets: Vec::new() }, self.is_original);
                 return Ok(evaluate(&mut self.pass.terms, instr, inputs, exec));
             }
             None => {
@@ -188,16 +229,27 @@ impl<'a> Walk<'a, '_> {
                 });
                 if instr.pins_registers() && !instr.opcode.info().branch {
                     let is_named = |operand: &&RegOperand| !operand.reg.first.is_exec();
-                    all.extend(instr.regs().filter(is_named).map(|it| self.pass.terms.make(Head::Input(it.reg.first.0), [])).collect::<Args>());
+                    all.extend(
+                        instr
+                            .regs()
+                            .filter(is_named)
+                            .map(|it| self.pass.terms.make(Head::Input(it.reg.first.0), []))
+                            .collect::<Args>(),
+                    );
                 }
-                if instr.opcode.info().call || instr.is_opaque() || instr.opcode.info().returns && !state.function.context.is_entry() {
+                if instr.opcode.info().call
+                    || instr.is_opaque()
+                    || instr.opcode.info().returns && !state.function.context.is_entry()
+                {
                     all.extend(self.shared.iter().map(|unit| state.get(unit).term));
                 }
                 let key = self.pass.terms.make(Head::List, all.iter().copied());
                 self.event(state, Event { key, instr: original, address: None, inputs: all })?
             }
         };
-        Ok((0..instr.written_units().count()).map(|dword| self.pass.terms.make(Head::Dword(dword as u16), [result])).collect())
+        Ok((0..instr.written_units().count())
+            .map(|dword| self.pass.terms.make(Head::Dword(dword as u16), [result]))
+            .collect())
     }
 
     fn event(&mut self, state: &State, event: Event<'a>) -> Result<Term, String> {
@@ -209,10 +261,12 @@ impl<'a> Walk<'a, '_> {
             return self.events.load(event.key).or(is_extra).ok_or_else(|| "the original has no such load here".into());
         }
         self.events.perform(&event).map_err(|unmatched| match unmatched {
-            Unmatched::Reads(term, other) => match event.instr.read_units().find(|&unit| state.get(unit).term == term) {
-                Some(unit) => format!("{unit} does not hold what `{other}` reads in the original"),
-                None => format!("its operands are not those of `{other}` in the original"),
-            },
+            Unmatched::Reads(term, other) => {
+                match event.instr.read_units().find(|&unit| state.get(unit).term == term) {
+                    Some(unit) => format!("{unit} does not hold what `{other}` reads in the original"),
+                    None => format!("its operands are not those of `{other}` in the original"),
+                }
+            }
             Unmatched::Passes(other) => format!("it comes before `{other}`, which it must follow"),
             Unmatched::Unknown => "the original has no such effect".into(),
         })
@@ -226,8 +280,13 @@ impl<'a> Walk<'a, '_> {
             "S_CBRANCH_VCCZ" | "S_CBRANCH_VCCNZ" => {
                 self.pass.not_zero.get(&exec)?.iter().rev().find(|&&from| self.cfg.dominates(from, self.block))?;
                 let mask: Args = state.function.context.vcc().units().map(|unit| state.get(unit).term).collect();
-                let mut forms = terms.spreads_in(mask[0]).into_iter().flat_map(|spread| [(spread, Gate::AND), (spread, Gate::AND_NOT)]);
-                let (spread, gate) = forms.find(|&(spread, gate)| mask.iter().zip(exec).all(|(&mask, exec)| terms.gate(gate, exec, spread) == mask))?;
+                let mut forms = terms
+                    .spreads_in(mask[0])
+                    .into_iter()
+                    .flat_map(|spread| [(spread, Gate::AND), (spread, Gate::AND_NOT)]);
+                let (spread, gate) = forms.find(|&(spread, gate)| {
+                    mask.iter().zip(exec).all(|(&mask, exec)| terms.gate(gate, exec, spread) == mask)
+                })?;
                 (terms.node(spread).1[0], instr.name().ends_with("NZ") == (gate == Gate::AND))
             }
             _ => return None,
@@ -253,9 +312,11 @@ impl<'a> Walk<'a, '_> {
         let kind = instr.opcode.dword_load();
         let first_field = instr.opcode.info().operands.len() - form.policy(instr).len();
         let is_exec = |at: usize| instr.reg(at).is_some_and(|reg| reg.first.is_exec());
-        address.extend((first_field..inputs.len()).filter(|&at| !is_exec(at)).flat_map(|at| inputs[at].iter().copied()));
+        address
+            .extend((first_field..inputs.len()).filter(|&at| !is_exec(at)).flat_map(|at| inputs[at].iter().copied()));
         let place = terms.make(Head::Apply(kind), address);
-        let base = if form.is_scalar() { place } else { terms.make(Head::List, [place, state.exec()[0], state.exec()[1]]) };
+        let base =
+            if form.is_scalar() { place } else { terms.make(Head::List, [place, state.exec()[0], state.exec()[1]]) };
         let offsets: Vec<i64> = form.offsets(instr).into_iter().flatten().map(|offset| offset + shift).collect();
         let mut data = form.data().flat_map(|at| inputs[at].iter().copied());
         let mut results = Args::new();
@@ -277,12 +338,23 @@ impl<'a> Walk<'a, '_> {
 }
 
 const MOVES: [&str; 12] = [
-    "COPY", "S_MOV_B32", "S_MOV_B64", "S_MOVK_I32", "S_MOV_B64_IMM_PSEUDO", "V_MOV_B32_e32", "V_MOV_B32_e64", "V_MOV_B64_PSEUDO",
-    "V_ACCVGPR_READ_B32_e64", "V_ACCVGPR_WRITE_B32_e64", "AV_MOV_B32_IMM_PSEUDO", "AV_MOV_B64_IMM_PSEUDO",
+    "COPY",
+    "S_MOV_B32",
+    "S_MOV_B64",
+    "S_MOVK_I32",
+    "S_MOV_B64_IMM_PSEUDO",
+    "V_MOV_B32_e32",
+    "V_MOV_B32_e64",
+    "V_MOV_B64_PSEUDO",
+    "V_ACCVGPR_READ_B32_e64",
+    "V_ACCVGPR_WRITE_B32_e64",
+    "AV_MOV_B32_IMM_PSEUDO",
+    "AV_MOV_B64_IMM_PSEUDO",
 ];
 
 fn is_move(instr: &Instr, inputs: &Inputs) -> bool {
     let Some(to) = instr.reg(0).filter(|_| MOVES.contains(&instr.name())) else { return false };
-    let source_fits = instr.reg(1).is_none_or(|from| from != Reg::SCC && (to.first.is_vector() || !from.first.is_vector()));
+    let source_fits =
+        instr.reg(1).is_none_or(|from| from != Reg::SCC && (to.first.is_vector() || !from.first.is_vector()));
     to != Reg::SCC && source_fits && inputs[1].len() == instr.written_units().count()
 }

@@ -38,11 +38,23 @@ struct Merger<'a, 'r> {
 
 /// No merge makes more than `limits` registers live, unless it adds next to nothing. Returns
 /// whether the code changed.
-pub fn merge_accesses(program: &mut Program, weights: &Weights, appetite: Appetite, limits: [i32; 3], tally: &mut Tally) -> bool {
+pub fn merge_accesses(
+    program: &mut Program,
+    weights: &Weights,
+    appetite: Appetite,
+    limits: [i32; 3],
+    tally: &mut Tally,
+) -> bool {
     let mut changed = false;
     // Apart, since a rising load and a sinking store could pass each other unseen.
     for stores in [false, true] {
-        if program.code.instrs().filter(|it| it.opcode.memory_form().is_some_and(|form| form.store == stores)).nth(1).is_none() {
+        if program
+            .code
+            .instrs()
+            .filter(|it| it.opcode.memory_form().is_some_and(|form| form.store == stores))
+            .nth(1)
+            .is_none()
+        {
             continue;
         }
         let liveness = Liveness::new(program);
@@ -120,7 +132,12 @@ impl Merger<'_, '_> {
     /// Takes the registers for a merge, if they are free.
     fn reserve(&mut self, run: &Run, merge: &Merge) -> bool {
         let (anchor, bank) = (self.point(run, merge.anchor), run.members[0].data[0].bank() as usize);
-        let stretch = |&at: &usize| (anchor.min(self.point(run, at)) + 1..anchor.max(self.point(run, at)) + 1, run.members[at].data.len() as i32);
+        let stretch = |&at: &usize| {
+            (
+                anchor.min(self.point(run, at)) + 1..anchor.max(self.point(run, at)) + 1,
+                run.members[at].data.len() as i32,
+            )
+        };
         let mut stretches: Vec<_> = merge.members.iter().map(stretch).collect();
         let gap = merge.width() as i32 - stretches.iter().map(|it| it.1).sum::<i32>();
         stretches.push((anchor + 1..anchor + 2, gap.max(0)));
@@ -143,23 +160,35 @@ impl Merger<'_, '_> {
         // The two halves of an LDS pair store need not be neighbours.
         let apart = form.store && form.pair_stride.is_some();
         let width = if apart { form.dwords } else { merge.width() as u8 };
-        let tuples: Vec<Reg> = (0..=usize::from(apart)).map(|_| fresh(&mut self.units, anchor.data[0].bank(), width)).collect();
+        let tuples: Vec<Reg> =
+            (0..=usize::from(apart)).map(|_| fresh(&mut self.units, anchor.data[0].bank(), width)).collect();
         let slots: Vec<Unit> = tuples.iter().flat_map(|tuple| tuple.units()).collect();
 
         let model = anchor.instr(program);
         let old_form = model.opcode.memory_form().expect("it is a member");
         let values = 0..old_form.offset_position(model);
-        let mut operands: Vec<Operand> = values.filter(|at| !old_form.data().contains(at)).map(|at| model.operands[at].clone()).collect();
+        let mut operands: Vec<Operand> =
+            values.filter(|at| !old_form.data().contains(at)).map(|at| model.operands[at].clone()).collect();
         let mut code = Vec::new();
         if merge.rebase != 0 {
             code.push(self.rebased(&mut operands[0], merge.rebase));
         }
         let data = tuples.iter().map(|&tuple| if form.store { Operand::read(tuple) } else { Operand::write(tuple) });
         operands.splice(*form.data().start()..*form.data().start(), data);
-        operands.extend(merge.starts.iter().map(|start| Operand::Imm((start - merge.rebase) / form.pair_stride.unwrap_or(1))));
+        operands.extend(
+            merge.starts.iter().map(|start| Operand::Imm((start - merge.rebase) / form.pair_stride.unwrap_or(1))),
+        );
         operands.extend_from_slice(old_form.policy(model));
         let mut access = Instr { origin: model.origin, ..program.instr(opcode, operands) };
-        access.operands.extend(model.operands.iter().filter(|it| it.reg().is_some_and(|read| read.reg == Reg::M0 && read.implicit) && form.family != Family::Lds).cloned());
+        access.operands.extend(
+            model
+                .operands
+                .iter()
+                .filter(|it| {
+                    it.reg().is_some_and(|read| read.reg == Reg::M0 && read.implicit) && form.family != Family::Lds
+                })
+                .cloned(),
+        );
 
         for member in merge.members.iter().map(|&at| &run.members[at]) {
             let old = member.instr(program);
@@ -171,7 +200,10 @@ impl Merger<'_, '_> {
                 let (to, from) = if form.store { (slot, own) } else { (own, slot) };
                 Instr { origin: old.origin, ..program.copy(to, Operand::read(from)) }
             };
-            self.replaced.insert((member.block, member.position), (0..member.data.len()).step_by(step.into()).map(copy).collect());
+            self.replaced.insert(
+                (member.block, member.position),
+                (0..member.data.len()).step_by(step.into()).map(copy).collect(),
+            );
         }
         code.push(access);
         let place = if form.store { &mut self.replaced } else { &mut self.preceded };

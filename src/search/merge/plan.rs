@@ -46,8 +46,12 @@ impl Merger<'_, '_> {
             let last = run.members[members[end - 1]].end();
             for start in (0..end - 1).rev().take_while(|&start| last - run.members[members[start]].start <= longest) {
                 match self.window(run, &members[start..end]) {
-                    Ok(merge) if best[start].0 + merge.saved > choice.0 => choice = (best[start].0 + merge.saved, start, Some(merge)),
-                    Err(condition) if start + 2 == end => self.missed(run, &members[start..end], super::runs::rule_for(&run.form), condition),
+                    Ok(merge) if best[start].0 + merge.saved > choice.0 => {
+                        choice = (best[start].0 + merge.saved, start, Some(merge))
+                    }
+                    Err(condition) if start + 2 == end => {
+                        self.missed(run, &members[start..end], super::runs::rule_for(&run.form), condition)
+                    }
                     _ => {}
                 }
             }
@@ -60,11 +64,14 @@ impl Merger<'_, '_> {
     fn window(&self, run: &Run, chosen: &[usize]) -> Result<Merge, &'static str> {
         let members = || chosen.iter().map(|&at| &run.members[at]);
         let (low, high) = (run.members[chosen[0]].start, members().map(Member::end).max().unwrap_or(0));
-        let used = members().fold((0, low), |(used, end), it| (used + (it.end() - it.start.max(end)).max(0) / 4, end.max(it.end()))).0;
+        let used = members()
+            .fold((0, low), |(used, end), it| (used + (it.end() - it.start.max(end)).max(0) / 4, end.max(it.end())))
+            .0;
         let anchor = self.anchor(run, chosen).ok_or("dereferenceable")?;
         let stays_in_block = members().all(|it| it.block == run.members[anchor].block);
         let rule = if stays_in_block { super::runs::rule_for(&run.form) } else { Builtin::MergeAcrossBlocks };
-        let gap_is_harmless = !run.form.store && matches!(run.form.family, Family::Scalar | Family::ScalarBuffer | Family::Global);
+        let gap_is_harmless =
+            !run.form.store && matches!(run.form.family, Family::Scalar | Family::ScalarBuffer | Family::Global);
         let max_gap = if gap_is_harmless { self.tally.max_gap(rule).into() } else { 0 };
         let context = self.program.context();
         let sizes: &[i64] = match run.form.is_scalar() {
@@ -79,9 +86,14 @@ impl Merger<'_, '_> {
                     let is_safe = size == used || self.cannot_fault(run, anchor, start..start + 4 * size);
                     let merge = Merge { form, members: chosen.to_vec(), anchor, starts, rebase: 0, rule, saved: 0.0 };
                     let saved = self.gain(run, &merge, (size - used) as f64);
-                    if !is_safe { Err("cannot-fault") } else { (saved > 0.0).then_some(Merge { saved, ..merge }).ok_or("aligned-tuple") }
+                    if !is_safe {
+                        Err("cannot-fault")
+                    } else {
+                        (saved > 0.0).then_some(Merge { saved, ..merge }).ok_or("aligned-tuple")
+                    }
                 });
-                if best.as_ref().map_or(true, |best: &Merge| merge.as_ref().is_ok_and(|merge| merge.saved > best.saved)) {
+                if best.as_ref().map_or(true, |best: &Merge| merge.as_ref().is_ok_and(|merge| merge.saved > best.saved))
+                {
                     best = merge;
                 }
             }
@@ -97,7 +109,9 @@ impl Merger<'_, '_> {
         let reaches = |anchor: &Member, member: &Member| {
             anchor.block == member.block || member.anywhere && self.program.cfg.dominates(anchor.block, member.block)
         };
-        (0..=*chosen.iter().min()?).rev().find(|&anchor| chosen.iter().all(|&at| reaches(&run.members[anchor], &run.members[at])))
+        (0..=*chosen.iter().min()?)
+            .rev()
+            .find(|&anchor| chosen.iter().all(|&at| reaches(&run.members[anchor], &run.members[at])))
     }
 
     fn alignment(&self, run: &Run, offset: i64) -> i64 {
@@ -112,16 +126,26 @@ impl Merger<'_, '_> {
         if matches!(form.family, Family::Lds | Family::Buffer) && self.alignment(run, start) < natural {
             let halves = [start, start + 2 * size];
             let pairs = form.family == Family::Lds && size % 2 == 0 && self.tally.is_on(Builtin::PairLds);
-            return self.pair_form(run, halves, size as u8 / 2, 0).filter(|_| pairs).map(|form| (form, halves.into())).ok_or("aligned-address");
+            return self
+                .pair_form(run, halves, size as u8 / 2, 0)
+                .filter(|_| pairs)
+                .map(|form| (form, halves.into()))
+                .ok_or("aligned-address");
         }
         form.offset_range(self.program.context()).contains(&start).then_some((form, vec![start])).ok_or("offset-fits")
     }
 
     fn pair_form(&self, run: &Run, starts: [i64; 2], dwords: u8, rebase: i64) -> Option<MemoryForm> {
         let element = 4 * i64::from(dwords);
-        let fits = |stride: &i64| starts.iter().all(|start| (start - rebase) % stride == 0 && (0..256).contains(&((start - rebase) / stride)));
+        let fits = |stride: &i64| {
+            starts.iter().all(|start| (start - rebase) % stride == 0 && (0..256).contains(&((start - rebase) / stride)))
+        };
         let stride = [element, 64 * element].into_iter().find(fits)?;
-        starts.iter().all(|&start| self.alignment(run, start) >= element).then_some(MemoryForm { dwords, pair_stride: Some(stride), ..run.form })
+        starts.iter().all(|&start| self.alignment(run, start) >= element).then_some(MemoryForm {
+            dwords,
+            pair_stride: Some(stride),
+            ..run.form
+        })
     }
 
     /// Whether every page of the range is touched anyway, or known to exist, where the anchor runs.
@@ -146,7 +170,13 @@ impl Merger<'_, '_> {
             let Some(group) = first.is_variable().then(|| self.groups.around(first)) else { return width as f64 };
             let is_aligned = (merge.slot(member.start) + 4 - first.index() % 4) % group.align == 0;
             let moves = if run.form.is_scalar() { width.div_ceil(2) } else { width } as f64;
-            if !is_aligned { moves } else if group.width > width { 0.4 * moves } else { 0.0 }
+            if !is_aligned {
+                moves
+            } else if group.width > width {
+                0.4 * moves
+            } else {
+                0.0
+            }
         };
         let copies: f64 = merge.members.iter().map(|&at| copies(&run.members[at])).sum();
         let waste = if run.form.is_scalar() { 0.15 } else { 1.0 };
@@ -157,11 +187,17 @@ impl Merger<'_, '_> {
     pub fn pairs(&mut self, run: &Run, members: &[usize]) -> Vec<Merge> {
         let mut merges = Vec::new();
         for dwords in [1, 2] {
-            let mut left: Vec<usize> = members.iter().copied().filter(|&at| run.members[at].data.len() == usize::from(dwords)).collect();
-            for rule in [Builtin::PairLds, Builtin::RebaseLds].into_iter().filter(|&rule| self.tally.is_on(rule)).collect::<Vec<_>>() {
+            let mut left: Vec<usize> =
+                members.iter().copied().filter(|&at| run.members[at].data.len() == usize::from(dwords)).collect();
+            for rule in [Builtin::PairLds, Builtin::RebaseLds]
+                .into_iter()
+                .filter(|&rule| self.tally.is_on(rule))
+                .collect::<Vec<_>>()
+            {
                 let mut first = 0;
                 while first < left.len() {
-                    let partner = (first + 1..left.len()).find_map(|second| Some((second, self.pair(run, [left[first], left[second]], dwords, rule)?)));
+                    let partner = (first + 1..left.len())
+                        .find_map(|second| Some((second, self.pair(run, [left[first], left[second]], dwords, rule)?)));
                     match partner {
                         Some((second, merge)) => {
                             merges.push(merge);
@@ -181,8 +217,17 @@ impl Merger<'_, '_> {
         let starts = chosen.map(|at| run.members[at].start);
         // A base that is a multiple of 1024 further can serve other pairs too.
         let bases = if rule == Builtin::RebaseLds { [starts[0] / 1024 * 1024, starts[0]] } else { [0; 2] };
-        let (rebase, form) = bases.into_iter().find_map(|base| Some((base, self.pair_form(run, starts, dwords, base)?)))?;
-        let merge = Merge { form, members: chosen.into(), anchor: self.anchor(run, &chosen)?, starts: starts.into(), rebase, rule, saved: 0.0 };
+        let (rebase, form) =
+            bases.into_iter().find_map(|base| Some((base, self.pair_form(run, starts, dwords, base)?)))?;
+        let merge = Merge {
+            form,
+            members: chosen.into(),
+            anchor: self.anchor(run, &chosen)?,
+            starts: starts.into(),
+            rebase,
+            rule,
+            saved: 0.0,
+        };
         let saved = self.gain(run, &merge, 0.0);
         (saved > 0.0 && run.members[chosen[0]].end() <= starts[1]).then_some(Merge { saved, ..merge })
     }

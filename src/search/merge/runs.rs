@@ -66,7 +66,9 @@ pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tal
         let mut effects = Vec::new();
         for (position, instr) in instrs.iter().enumerate() {
             let form = instr.opcode.memory_form().filter(|form| form.store == stores);
-            if let Some((form, (key, member))) = form.and_then(|form| Some((form, describe(program, names, block, position, form)?))) {
+            if let Some((form, (key, member))) =
+                form.and_then(|form| Some((form, describe(program, names, block, position, form)?)))
+            {
                 let candidates = open.entry(key).or_default();
                 let reaches = |run: &&usize| {
                     let head = runs[**run].members[0].block;
@@ -74,7 +76,8 @@ pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tal
                         || crosses_blocks && member.anywhere && program.cfg.dominates(head, block)
                 };
                 let found = candidates.iter().rev().take(16).find(reaches).copied().filter(|&run| {
-                    let is_free = runs[run].members[0].block != block || can_meet(program, &runs[run], &member, &effects);
+                    let is_free =
+                        runs[run].members[0].block != block || can_meet(program, &runs[run], &member, &effects);
                     if !is_free {
                         let pair = [runs[run].members[0].instr(program).origin, instr.origin];
                         tally.note(rule_for(form), block, pair, Err("no-conflict-between"));
@@ -89,7 +92,8 @@ pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tal
                     }
                 }
             }
-            if instr.effect() != Effect::Pure && !instr.is_constant_load() && (stores || instr.effect() != Effect::Load) {
+            if instr.effect() != Effect::Pure && !instr.is_constant_load() && (stores || instr.effect() != Effect::Load)
+            {
                 effects.push(position);
             }
         }
@@ -111,11 +115,18 @@ fn can_meet(program: &Program, run: &Run, new: &Member, effects: &[usize]) -> bo
             })
     } else {
         let crossed = since(&run.members[0]);
-        crossed.len() <= MAX_CROSSED && crossed.iter().all(|&at| effects_commute(program, &instrs[at], new.instr(program)))
+        crossed.len() <= MAX_CROSSED
+            && crossed.iter().all(|&at| effects_commute(program, &instrs[at], new.instr(program)))
     }
 }
 
-fn describe(program: &Program, names: &Names, block: BlockId, position: usize, form: &MemoryForm) -> Option<(Key, Member)> {
+fn describe(
+    program: &Program,
+    names: &Names,
+    block: BlockId,
+    position: usize,
+    form: &MemoryForm,
+) -> Option<(Key, Member)> {
     let instr = &program.instrs(block)[position];
     let policy: SmallVec<[i64; 2]> = form.policy(instr).iter().map(Operand::imm).collect::<Option<_>>()?;
     // The last field is the GDS bit of an LDS access and the swizzle bit of a buffer access.
@@ -136,14 +147,17 @@ fn describe(program: &Program, names: &Names, block: BlockId, position: usize, f
     let state = instr.operands.iter().filter(|operand| operand.reg().is_some_and(|read| read.implicit));
     for operand in form.address(instr).into_iter().map(|at| &instr.operands[at]).chain(state) {
         match operand {
-            Operand::Reg(read) => inputs.extend(names.read_at(block, position, instr, read.reg).into_iter().map(|name| names.root(program, name))),
+            Operand::Reg(read) => inputs.extend(
+                names.read_at(block, position, instr, read.reg).into_iter().map(|name| names.root(program, name)),
+            ),
             Operand::Imm(value) => inputs.push(Root::Constant(*value as u32)),
             Operand::Slot(slot) => inputs.extend([Root::Constant(slot.0 as u32); 2]),
             _ => return None,
         }
     }
     let is_constant = form.is_scalar() && instr.is_constant_load();
-    let anywhere = is_constant && instr.accesses.iter().all(|access| access.has(crate::machine::Access::DEREFERENCEABLE));
+    let anywhere =
+        is_constant && instr.accesses.iter().all(|access| access.has(crate::machine::Access::DEREFERENCEABLE));
     let member = Member { block, position, start: offsets[0], align: instr.known_alignment(), anywhere, data };
     Some((Key { kind: (form.family, form.mode, member.data[0].bank(), is_constant), inputs, policy }, member))
 }
