@@ -52,6 +52,11 @@ impl Mask {
         Mask([(u128::MAX / ((1 << modulus) - 1)) << (remainder % modulus); 2])
     }
 
+    fn with_neighbours_swapped(self) -> Mask {
+        let even = u128::MAX / 3;
+        Mask(self.0.map(|word| (word & even) << 1 | word >> 1 & even))
+    }
+
     fn lowest(self) -> Option<usize> {
         let word = self.0.iter().position(|&word| word != 0)?;
         Some(128 * word + self.0[word].trailing_zeros() as usize)
@@ -69,6 +74,9 @@ struct Wishes {
     /// The short encoding of some instruction needs it in VCC.
     vcc: bool,
 }
+
+/// Attempts with each first order: widest first, earliest first, and largest first.
+const RETRIES: usize = 3;
 
 struct Colourer<'a> {
     intervals: &'a Intervals,
@@ -94,12 +102,20 @@ pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Resu
         if order.is_empty() {
             continue;
         }
-        order.sort_by_cached_key(|group| match wants_vcc(program, group, &wishes) {
-            true => (Reverse(usize::MAX), span(group).1),
-            false => (Reverse(group.width), span(group).0),
-        });
         let fixed = fixed_registers(program, &intervals, bank);
+        let mut is_hopeless = false;
         let succeeds = (0..attempts).any(|attempt| {
+            if is_hopeless && attempt % RETRIES != 0 {
+                return false;
+            }
+            if attempt % RETRIES == 0 {
+                order.sort_by_cached_key(|group| match (attempt / RETRIES, span(group)) {
+                    (0, (_, length)) if wants_vcc(program, group, &wishes) => (Reverse(usize::MAX), length),
+                    (0, (start, _)) => (Reverse(group.width), start),
+                    (2, (start, length)) => (Reverse(length as usize * group.width.min(4)), start),
+                    (_, (start, _)) => (Reverse(0), start),
+                });
+            }
             let mut colourer = Colourer {
                 intervals: &intervals,
                 wishes: &wishes,
@@ -111,8 +127,9 @@ pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Resu
             order.iter().flat_map(|group| group.units()).for_each(|unit| colourer.numbers[unit.index()] = None);
             // What found no room goes first next time. Wishes fragment the file, so they are given up.
             let (placed, failed): (Vec<&Group>, Vec<&Group>) =
-                order.iter().partition(|group| colourer.place(program, group, attempt < attempts / 3).is_some());
+                order.iter().partition(|group| colourer.place(program, group, attempt < 1).is_some());
             order = [&failed[..], &placed].concat();
+            is_hopeless = failed.len() > 2 * RETRIES && attempt > 0;
             failed.is_empty()
         });
         if !succeeds {
@@ -247,7 +264,9 @@ impl Colourer<'_> {
             Some(start) => start,
             None if wants_vcc(program, group, self.wishes) && legal.contains(vcc) => vcc,
             None if grants_wishes => self.best_bank(group, legal, quiet.and(legal))?,
-            None => legal.lowest()?,
+            // Keeps aligned pairs free: a single register goes where its neighbour is taken.
+            None if group.width == 1 => legal.without(legal.with_neighbours_swapped()).lowest().or(legal.lowest())?,
+            None => legal.and(Mask::congruent(0, if group.width > 2 { 4 } else { 2 })).lowest().or(legal.lowest())?,
         };
         drop(hints);
         for (unit, number) in group.units().zip(start..) {

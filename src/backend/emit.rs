@@ -89,7 +89,6 @@ fn mark_liveness(program: &mut Program) {
             for operand in instr.regs_mut() {
                 let ends = operand.reg.units().all(|unit| is_tracked(unit) && !live.contains(unit));
                 (operand.dead, operand.kill) = (ends && operand.def, ends && !operand.def && !operand.undef);
-                operand.renamable = false;
             }
             instr.written_units().for_each(|unit| _ = live.remove(unit));
             instr.read_units().for_each(|unit| _ = live.insert(unit));

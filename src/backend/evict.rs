@@ -2,12 +2,12 @@
 //! value is computed or loaded again where it is next read, or comes back from a cell.
 
 use super::remat::Recipes;
-use crate::cost::Weights;
+use crate::cost::{Target, Weights};
 use crate::machine::{Bank, BlockId, Instr, Operand, Reg, Unit, end_of_vector_code};
 use crate::opcode;
-use crate::program::{CELLS, Intervals, Liveness, Point, Program};
+use crate::program::{CELLS, Intervals, Liveness, Point, Program, fresh};
 use ordered_float::OrderedFloat;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
@@ -29,8 +29,6 @@ struct Piece {
     store_cost: f64,
     reload_cost: f64,
     evicted_at: Vec<Point>,
-    /// Another piece's recipe reads it.
-    kept: bool,
 }
 
 /// A stretch in which a piece is live and untouched, by the crowded points in it.
@@ -53,40 +51,52 @@ struct Evictor<'a> {
     /// The points over the limit, and by how much.
     crowded: Vec<Point>,
     excess: Vec<i32>,
+    /// The heads of the loops that have such a point.
+    crowded_loops: FxHashSet<BlockId>,
     pieces: Vec<Piece>,
 }
 
-/// `excess` tells by how much each point is over the limit. None if no eviction can be enough.
+/// `excess` tells by how much each point is over the limit. None if no eviction can be enough. A recipe
+/// may keep alive what was counted as evicted, so another round can be needed.
 pub fn evict(
     program: &mut Program,
     (liveness, intervals): (&Liveness, &Intervals),
     bank: Bank,
     excess: &[i32],
     may_spill: bool,
-    weights: &Weights,
+    target: &Target,
 ) -> Option<Evicted> {
-    let (crowded, excess) = (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
-    let mut evictor = Evictor { program, intervals, crowded, excess, pieces: Vec::new() };
-    evictor.find_pieces(&Recipes::new(program, liveness, intervals), bank, may_spill, weights);
+    let (crowded, excess): (Vec<Point>, _) = (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
+    let mut blocks: Vec<BlockId> = crowded.iter().map(|&point| intervals.locate(program, point).0).collect();
+    blocks.dedup();
+    let crowded_loops = blocks.iter().flat_map(|&block| program.cfg.loops(block)).collect();
+    let mut evictor = Evictor { program, intervals, crowded, excess, crowded_loops, pieces: Vec::new() };
+    evictor.find_pieces(&Recipes::new(program, liveness, intervals), bank, may_spill, &target.weights);
     evictor.choose()?;
     let mut evicted = Evicted::default();
     let mut insertions: BTreeMap<BlockId, Vec<(usize, bool, Instr)>> = BTreeMap::new();
     let mut units = program.units;
     for piece in evictor.pieces.iter().filter(|piece| !piece.evicted_at.is_empty()) {
-        let cell = crate::program::fresh(&mut units, CELLS, piece.reg.width);
-        let reload = piece.recipe.clone().unwrap_or_else(|| program.copy(piece.reg, Operand::read(cell)));
+        // Where a spill moves one dword at a time anyway, single cells pack best.
+        let width = if piece.reg.width <= target.spill_dwords && bank != Bank::Sgpr { piece.reg.width } else { 1 };
+        let parts = (0..piece.reg.width).step_by(width.into()).map(|offset| piece.reg.part(offset.into(), width));
+        let cells: Vec<(Reg, Reg)> = parts.map(|part| (part, fresh(&mut units, CELLS, width))).collect();
+        let reloads: Vec<Instr> = match &piece.recipe {
+            Some(recipe) => vec![recipe.clone()],
+            None => cells.iter().map(|&(part, cell)| program.copy(part, Operand::read(cell))).collect(),
+        };
         for (block, position) in evictor.reload_sites(piece) {
-            insertions.entry(block).or_default().push((position, true, reload.clone()));
+            insertions.entry(block).or_default().extend(reloads.iter().map(|it| (position, true, it.clone())));
             *(if piece.recipe.is_some() { &mut evicted.recomputed } else { &mut evicted.spilled }) += 1;
         }
         for &(point, _) in piece.touches.iter().filter(|touch| touch.1 == Touch::Write && piece.recipe.is_none()) {
             let (block, position) = intervals.locate(program, point);
             let position = position.expect("an instruction writes it");
-            let store = match program.instrs(block)[position].opcode == opcode!("IMPLICIT_DEF") {
+            let store = |&(part, cell): &(Reg, Reg)| match evictor.is_undefined_at(point) {
                 true => program.undefined(cell),
-                false => program.copy(cell, Operand::read(piece.reg)),
+                false => program.copy(cell, Operand::read(part)),
             };
-            insertions.entry(block).or_default().push((position + 1, false, store));
+            insertions.entry(block).or_default().extend(cells.iter().map(|it| (position + 1, false, store(it))));
         }
     }
     program.units = units;
@@ -102,6 +112,11 @@ pub fn evict(
 impl Evictor<'_> {
     fn frequency(&self, point: Point) -> f64 {
         self.program.frequency(self.intervals.locate(self.program, point).0)
+    }
+
+    fn is_undefined_at(&self, write: Point) -> bool {
+        let (block, position) = self.intervals.locate(self.program, write);
+        position.is_some_and(|position| self.program.instrs(block)[position].opcode == opcode!("IMPLICIT_DEF"))
     }
 
     fn find_pieces(&mut self, recipes: &Recipes, bank: Bank, may_spill: bool, weights: &Weights) {
@@ -145,7 +160,7 @@ impl Evictor<'_> {
             if recipe.is_none() && !may_spill {
                 continue;
             }
-            let writes = touches.iter().filter(|touch| touch.1 == Touch::Write);
+            let writes = touches.iter().filter(|touch| touch.1 == Touch::Write && !self.is_undefined_at(touch.0));
             let stores: f64 = writes.map(|touch| with_size(self.frequency(touch.0))).sum();
             self.add_loop_entries(first, &mut touches);
             let (store_cost, reload_cost) = match &recipe {
@@ -159,8 +174,7 @@ impl Evictor<'_> {
                 recipe,
                 store_cost,
                 reload_cost,
-                evicted_at: Vec::new(),
-                kept: false,
+                evicted_at: Vec::new()
             });
         }
     }
@@ -168,7 +182,7 @@ impl Evictor<'_> {
     fn add_loop_entries(&self, unit: Unit, touches: &mut Vec<(Point, Touch)>) {
         let (program, cfg) = (self.program, &self.program.cfg);
         for at in 0..touches.len() {
-            for header in cfg.loops(self.intervals.locate(program, touches[at].0).0) {
+            for header in cfg.loops(self.intervals.locate(program, touches[at].0).0).filter(|header| !self.crowded_loops.contains(header)) {
                 let before = cfg.immediate_dominator(header).expect("the entry heads no loop");
                 let instrs = program.instrs(before);
                 let point = self.intervals.point(before, end_of_vector_code(instrs));
@@ -180,7 +194,7 @@ impl Evictor<'_> {
                 let keeps_exec = on_exec.next().is_some_and(|first| first.regs().any(|it| it.reg.first.is_vector()));
                 let is_plain = cfg.successors(before) == [header]
                     && (keeps_exec && !program.has_helper_lanes || !unit.is_vector());
-                if is_plain
+                if is_plain && self.crowded.binary_search(&point).is_err()
                     && self.intervals.is_live(unit, self.intervals.point(header, 0) - 1)
                     && self.intervals.is_live(unit, point - 1)
                 {
@@ -222,33 +236,19 @@ impl Evictor<'_> {
     /// Weighted set cover: takes the gap that relieves the most for its cost, until none is crowded.
     fn choose(&mut self) -> Option<()> {
         let gaps = self.gaps();
-        let by_unit: FxHashMap<Unit, usize> = self
-            .pieces
-            .iter()
-            .enumerate()
-            .flat_map(|(at, piece)| piece.reg.units().map(move |unit| (unit, at)))
-            .collect();
         let mut queue: BinaryHeap<_> = gaps.iter().enumerate().map(|(at, gap)| (self.merit(gap), at)).collect();
         let mut chosen = Vec::new();
         let mut is_chosen = vec![false; gaps.len()];
         let mut is_used = vec![false; self.pieces.len()];
         while let Some((_, at)) = queue.pop() {
             let (gap, merit) = (&gaps[at], self.merit(&gaps[at]));
-            let piece = &self.pieces[gap.piece];
-            let sources: Vec<usize> = piece
-                .recipe
-                .iter()
-                .flat_map(Instr::read_units)
-                .filter_map(|unit| by_unit.get(&unit).copied())
-                .collect();
-            if merit.0 == 0.0 || is_chosen[at] || piece.kept || sources.iter().any(|&source| is_used[source]) {
+            if merit.0 == 0.0 || is_chosen[at] {
                 continue;
             }
             if queue.peek().is_some_and(|next| next.0.0 > merit.0 * 1.05) {
                 queue.push((merit, at));
                 continue;
             }
-            sources.iter().for_each(|&source| self.pieces[source].kept = true);
             self.relieve(gap, 1);
             chosen.push(gap);
             is_chosen[at] = true;

@@ -27,8 +27,8 @@ use crate::rules::{Builtin, Tally};
 use dag::PerBank;
 
 /// Registers held back from the scheduler after each failure to colour: tuples leave holes.
-const SLACK: [i32; 6] = [0, 2, 4, 8, 16, 32];
-const EVICTION_ROUNDS: usize = 6;
+const SLACK: [i32; 6] = [0, 2, 6, 14, 28, 48];
+const EVICTION_ROUNDS: usize = 8;
 
 /// How to allocate one program.
 pub struct Allocation<'a> {
@@ -58,16 +58,17 @@ impl Allocation<'_> {
                 }
             }
             let mut attempt = relieved.clone();
-            if tally.is_on(Builtin::HideLatency) {
+            if tally.is_on(Builtin::HideLatency) && !self.styles.is_empty() {
                 latency::hide_latency(&mut attempt, self.target, limits, self.styles);
             }
             match colour::colour(&mut attempt, &self.budget.allowed, self.colouring_attempts) {
                 Ok(()) => {
-                    tally.count(Builtin::HideLatency, 1);
+                    tally.count(Builtin::HideLatency, (!self.styles.is_empty()).into());
                     cells::assign_cells(&mut attempt, self.lifted)?;
                     return Some(emit::emit(attempt));
                 }
                 Err(bank) => {
+                    if std::env::var("DBG").is_ok() { eprintln!("colour fails {bank:?} {limits:?}"); } //DBG
                     failures[bank as usize] += 1;
                     SLACK.get(failures[bank as usize])?;
                 }
@@ -82,6 +83,7 @@ impl Allocation<'_> {
             let intervals = Intervals::new(program, &liveness);
             let pressure = BANKS.map(|bank| self.pressure(program, &intervals, bank));
             let peaks = pressure.each_ref().map(|points| points.iter().copied().max().unwrap_or(0));
+            if std::env::var("DBG").is_ok() { eprintln!("relieve {round} {peaks:?} {limits:?} {}", program.code.instrs().count()); } //DBG
             // Making a VGPR again may keep an SGPR alive, so SGPRs come last.
             let Some(bank) = (0..3).rev().find(|&bank| peaks[bank] > limits[bank].max(0)) else { return Some(peaks) };
             if round == 0 && tally.is_on(Builtin::ReducePressure) {
@@ -95,7 +97,7 @@ impl Allocation<'_> {
             }
             let excess: Vec<i32> = pressure[bank].iter().map(|live| live - limits[bank].max(0)).collect();
             let (analyses, may_spill) = ((&liveness, &intervals), self.may_spill && has_cells);
-            let evicted = evict::evict(program, analyses, BANKS[bank], &excess, may_spill, &self.target.weights)?;
+            let evicted = evict::evict(program, analyses, BANKS[bank], &excess, may_spill, self.target)?;
             tally.count(Builtin::Evict, evicted.recomputed + evicted.spilled);
         }
         None

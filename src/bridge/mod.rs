@@ -3,6 +3,7 @@
 mod llc;
 mod plugin;
 mod session;
+mod wire;
 
 pub use llc::{Llc, LlcError};
 pub use plugin::install_plugin;

@@ -1,7 +1,8 @@
-//! The conversation with the plugin, in lines of JSON.
+//! The conversation with the plugin, which writes lines of JSON and reads lines of numbers.
 
-use crate::machine::{Function, Instr, Opcode, SlotId, UnitSet};
-use serde::{Deserialize, Serialize};
+use super::wire::{Opaque, Writer, opaque_operands};
+use crate::machine::{Function, Opcode, SlotId};
+use serde::Deserialize;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
@@ -36,32 +37,20 @@ enum Message {
     Applied,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Order<'a> {
+/// The first number of each line to the plugin.
+#[derive(Clone, Copy)]
+enum Order {
     Keep,
-    Try(Option<WireRewrite<'a>>),
-    Apply(WireRewrite<'a>),
-}
-
-#[derive(Serialize)]
-struct WireRewrite<'a> {
-    blocks: Vec<WireBlock<'a>>,
-    new_slots: Vec<(SlotId, i64)>,
-    dead_slots: Vec<SlotId>,
-    keep_order: bool,
-}
-
-#[derive(Serialize)]
-struct WireBlock<'a> {
-    live_in: &'a UnitSet,
-    instrs: &'a [Instr],
+    TryOwn,
+    Try,
+    Apply,
 }
 
 /// LLVM, paused on one function.
 pub struct Compiler {
     socket: BufReader<UnixStream>,
     slots: Vec<SlotId>,
+    opaque: Opaque,
     can_try: bool,
     optimizable: bool,
 }
@@ -80,7 +69,7 @@ impl Compiler {
     /// What LLVM's later passes make of a rewrite, or of its own code. They run in a forked copy
     /// of the compiler, so this changes nothing.
     pub fn final_code(&mut self, rewrite: Option<Rewrite>) -> Result<Function, SessionError> {
-        match self.ask(&Order::Try(rewrite.map(|rewrite| self.encode(rewrite))))? {
+        match self.ask(if rewrite.is_some() { Order::Try } else { Order::TryOwn }, rewrite)? {
             Message::Final(function) => Ok(function),
             _ => Err(SessionError::OutOfTurn),
         }
@@ -88,43 +77,25 @@ impl Compiler {
 
     /// Replaces the function. After success, nothing more may be asked about it.
     pub fn apply(&mut self, rewrite: Rewrite) -> Result<(), SessionError> {
-        match self.ask(&Order::Apply(self.encode(rewrite)))? {
+        match self.ask(Order::Apply, Some(rewrite))? {
             Message::Applied => Ok(()),
             _ => Err(SessionError::OutOfTurn),
         }
     }
 
-    fn encode<'a>(&self, Rewrite { function, keep_order }: Rewrite<'a>) -> WireRewrite<'a> {
-        let is_dead = |id: &SlotId| function.slots.iter().all(|slot| slot.id != *id);
-        WireRewrite {
-            blocks: function
-                .blocks
-                .iter()
-                .map(|block| WireBlock { live_in: &block.live_in, instrs: &block.instrs })
-                .collect(),
-            new_slots: function
-                .slots
-                .iter()
-                .filter(|slot| !self.slots.contains(&slot.id))
-                .map(|slot| (slot.id, slot.bytes))
-                .collect(),
-            dead_slots: self.slots.iter().copied().filter(is_dead).collect(),
-            keep_order,
-        }
-    }
-
-    fn ask(&mut self, order: &Order) -> Result<Message, SessionError> {
-        self.send(order)?;
+    fn ask(&mut self, order: Order, rewrite: Option<Rewrite>) -> Result<Message, SessionError> {
+        self.send(order, rewrite)?;
         match serde_json::from_str(&self.receive()?.ok_or(SessionError::OutOfTurn)?)? {
             Message::Failed(cause) => Err(SessionError::Rejected(cause)),
             message => Ok(message),
         }
     }
 
-    fn send(&mut self, order: &Order) -> Result<(), SessionError> {
-        let mut line = serde_json::to_vec(order)?;
-        line.push(b'\n');
-        Ok(self.socket.get_mut().write_all(&line)?)
+    fn send(&mut self, order: Order, rewrite: Option<Rewrite>) -> Result<(), SessionError> {
+        let mut writer = Writer { line: format!("{} ", order as u8).into(), old_slots: &self.slots, opaque: &self.opaque };
+        rewrite.into_iter().try_for_each(|rewrite| writer.rewrite(rewrite))?;
+        writer.line.push(b'\n');
+        Ok(self.socket.get_mut().write_all(&writer.line)?)
     }
 
     fn receive(&mut self) -> io::Result<Option<String>> {
@@ -145,6 +116,7 @@ pub fn serve(
     let mut compiler = Compiler {
         socket: BufReader::with_capacity(1 << 16, socket),
         slots: Vec::new(),
+opaque: Vec::new(),
         can_try: false,
         optimizable: false,
     };
@@ -154,6 +126,7 @@ pub fn serve(
             Ok(Message::Function { can_try, optimizable, function, .. }) => {
                 drop(line);
                 compiler.slots = function.slots.iter().map(|slot| slot.id).collect();
+                compiler.opaque = function.instrs().map(opaque_operands).collect();
                 (compiler.can_try, compiler.optimizable) = (can_try, optimizable);
                 visit(Ok(function), &mut compiler);
             }
@@ -164,7 +137,7 @@ pub fn serve(
                 visit(Err((name.to_owned(), cause.to_string())), &mut compiler);
             }
         }
-        compiler.send(&Order::Keep)?;
+        compiler.send(Order::Keep, None)?;
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ pub struct Target {
     pub(super) sgpr_steps: Vec<SgprStep>,
     pub(super) agprs: bool,
     pub(super) copy_dwords: u8,
-    pub(super) spill_dwords: u8,
+    pub(crate) spill_dwords: u8,
 }
 
 /// The VGPRs of a SIMD, and the multiple in which a wave gets them.

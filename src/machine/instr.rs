@@ -22,13 +22,7 @@ pub struct Instr {
     pub origin: Option<InstrId>,
 }
 
-impl Serialize for Instr {
-    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        (self.opcode, &self.operands, &self.accesses, self.flags, self.origin).serialize(output)
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Debug, Deserialize)]
 pub enum Operand {
     #[serde(rename = "r")]
     Reg(RegOperand),
@@ -71,15 +65,14 @@ impl Operand {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
-#[serde(from = "WireReg", into = "WireReg")]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Deserialize)]
+#[serde(from = "WireReg")]
 pub struct RegOperand {
     pub reg: Reg,
     pub def: bool,
     pub implicit: bool,
     /// A use whose value does not matter.
     pub undef: bool,
-    pub renamable: bool,
     /// A definition that may not overlap the instruction's uses.
     pub early_clobber: bool,
     pub dead: bool,
@@ -107,16 +100,17 @@ type WireReg = (Reg, u8, Option<u8>);
 
 impl From<WireReg> for RegOperand {
     fn from((reg, bits, tied_to): WireReg) -> RegOperand {
-        let [def, implicit, undef, renamable, early_clobber, dead, kill] =
+        let [def, implicit, undef, early_clobber, dead, kill] =
             std::array::from_fn(|bit| bits >> bit & 1 != 0);
-        RegOperand { reg, def, implicit, undef, renamable, early_clobber, dead, kill, tied_to }
+        RegOperand { reg, def, implicit, undef, early_clobber, dead, kill, tied_to }
     }
 }
 
-impl From<RegOperand> for WireReg {
-    fn from(op: RegOperand) -> WireReg {
-        let flags = [op.def, op.implicit, op.undef, op.renamable, op.early_clobber, op.dead, op.kill];
-        (op.reg, flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u8::from(flag)), op.tied_to)
+impl RegOperand {
+    /// The flags as the bridge reads them.
+    pub fn bits(&self) -> u8 {
+        let flags = [self.def, self.implicit, self.undef, self.early_clobber, self.dead, self.kill];
+        flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u8::from(flag))
     }
 }
 
@@ -149,12 +143,6 @@ pub struct Access {
     /// The constants below.
     pub flags: u16,
     pub atomic: bool,
-}
-
-impl Serialize for Access {
-    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        (self.id, self.space, self.bytes, self.align, self.flags, self.atomic).serialize(output)
-    }
 }
 
 impl Access {

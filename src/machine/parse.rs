@@ -141,7 +141,7 @@ fn operand(text: &str, def: bool) -> Option<Operand> {
         let reg = *operand(rest, def)?.reg()?;
         return Some(Operand::Reg(match flag {
             "undef" => RegOperand { undef: true, ..reg },
-            "implicit" => RegOperand { renamable: false, ..reg.implicit() },
+            "implicit" => reg.implicit(),
             "implicit-def" => RegOperand::write(reg.reg).implicit(),
             _ => return None,
         }));
@@ -158,7 +158,7 @@ fn operand(text: &str, def: bool) -> Option<Operand> {
         Operand::Imm(value)
     } else {
         let reg = reg(text)?;
-        Operand::Reg(RegOperand { def, renamable: reg.bank() != super::Bank::Special, ..RegOperand::read(reg) })
+        Operand::Reg(RegOperand { def, ..RegOperand::read(reg) })
     })
 }
 

@@ -1,7 +1,7 @@
 //! Physical registers, as runs of 32-bit units.
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde::{Deserialize, Deserializer, de};
 use std::sync::LazyLock;
 
 /// One 32-bit register. SGPRs, VCC, M0 and exec have their gfx9 operand encodings as numbers.
@@ -153,7 +153,11 @@ impl Reg {
 
     /// Whether LLVM has such a register: a misaligned SGPR tuple, for one, does not exist.
     pub fn exists(self) -> bool {
-        TABLE.numbers.contains_key(&self)
+        self.llvm_number().is_some()
+    }
+
+    pub fn llvm_number(self) -> Option<u16> {
+        TABLE.numbers.get(&self).copied()
     }
 
     /// LLVM's name for a register outside the three numbered files.
@@ -249,13 +253,6 @@ impl<'de> Deserialize<'de> for Reg {
     }
 }
 
-impl Serialize for Reg {
-    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        let missing = || ser::Error::custom(format!("LLVM has no register {self}"));
-        TABLE.numbers.get(self).ok_or_else(missing)?.serialize(output)
-    }
-}
-
 /// A set of units.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Debug)]
 pub struct UnitSet([u64; Unit::COUNT / 64]);
@@ -319,11 +316,5 @@ impl<'de> Deserialize<'de> for UnitSet {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<UnitSet, D::Error> {
         let numbers = Vec::<u16>::deserialize(input)?;
         Ok(numbers.into_iter().filter_map(from_llvm).flat_map(Reg::units).collect())
-    }
-}
-
-impl Serialize for UnitSet {
-    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_seq(self.iter().map(|unit| Reg::new(unit, 1)).filter(|reg| reg.exists()))
     }
 }

@@ -1,7 +1,7 @@
 //! Lets candidates compete with LLVM's code, and applies the best one that the validator proves.
 
 use super::judge::{is_worse, score};
-use super::plan::{Candidate, Plan, Problem};
+use super::plan::{Candidate, Care, Plan, Problem};
 use super::{Effort, LeftAlone, Note, Outcome};
 use crate::bridge::{Compiler, Rewrite};
 use crate::cost::{Metrics, measure};
@@ -58,10 +58,8 @@ impl<'a, 'c> Contest<'a, 'c> {
         let thorough = problem.options.effort != Effort::Quick;
         let has_spills = problem.original.instrs().any(|instr| instr.name().starts_with("SI_SPILL"));
         for (step, mut plan) in Plan::LADDER.into_iter().enumerate() {
-            let gained = self.best.as_ref().is_some_and(|best| best.metrics.waves > self.baseline.waves);
-            let may_gain = !gained && problem.waves() < problem.occupancy.max_waves();
             let is_wanted = match step {
-                1 => self.best.is_none() || thorough && (may_gain || has_spills),
+                1 => self.best.as_ref().is_none_or(|best| thorough && best.metrics.spills > 0 && has_spills),
                 2 => has_spills && self.best.is_none(),
                 _ => self.best.is_none(),
             };
@@ -74,43 +72,49 @@ impl<'a, 'c> Contest<'a, 'c> {
                 Ok(draft) => draft,
                 Err(cause) => return self.trouble = Some(LeftAlone::Unsupported(cause.into())),
             };
-            if let Some(higher) = problem.climb(&draft, thorough) {
-                self.enter(higher);
+            let effort = if thorough { Care::Thorough } else { Care::Quick };
+            if let Some(higher) = problem.climb(&draft, effort) {
+                self.enter(higher, true);
             }
-            let gained = self.best.as_ref().is_some_and(|best| best.metrics.waves > self.baseline.waves);
-            if (self.best.is_none() || thorough && (!gained || step == 0) && (step == 0 || has_spills))
-                && let Some(level) = problem.allocate(&draft, problem.waves(), thorough)
+            let is_slow = self.best.as_ref().is_none_or(|best| thorough && best.metrics.cycles > self.baseline.cycles);
+            if (is_slow || thorough && has_spills && !self.has_gained())
+                && let Some(level) = problem.allocate(&draft, problem.waves(), effort)
             {
-                self.enter(level);
+                self.enter(level, true);
+            }
+            if thorough
+                && self.best.as_ref().is_none_or(|best| best.metrics.cycles >= self.baseline.cycles && !self.has_gained())
+                && let Some(unordered) = problem.allocate(&draft, problem.waves(), Care::LeaveOrder)
+            {
+                self.enter(unordered, false);
             }
         }
     }
 
-    fn enter(&mut self, candidate: Candidate<'a>) {
+    fn has_gained(&self) -> bool {
+        self.best.as_ref().is_some_and(|best| best.metrics.waves > self.baseline.waves)
+    }
+
+    fn enter(&mut self, candidate: Candidate<'a>, keep_order: bool) {
         let problem = self.problem;
         let sealed = candidate.sealed();
-        let mut leader = self.best.as_ref().map(|best| best.metrics);
-        let mut winner = None;
-        for keep_order in [true, false] {
-            let metrics = match self.compiler.as_mut().filter(|_| !problem.is_blind) {
-                None if keep_order => measure(&sealed, &problem.target),
-                None => break,
-                Some(compiler) => match compiler.final_code(Some(Rewrite { function: &sealed, keep_order })) {
-                    Ok(last) => measure(&last, &problem.target),
-                    Err(cause) => {
-                        self.trouble.get_or_insert(LeftAlone::Failed(cause.to_string()));
-                        return;
-                    }
-                },
-            };
-            let (objective, baseline) = (problem.options.objective, &self.baseline);
-            let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
-            if !is_worse(baseline, &metrics, objective) && score(&metrics) < score(leader.as_ref().unwrap_or(baseline))
-            {
-                (leader, winner) = (Some(metrics), Some((keep_order, metrics)));
-            }
+        let metrics = match self.compiler.as_mut().filter(|_| !problem.is_blind) {
+            None => measure(&sealed, &problem.target),
+            Some(compiler) => match compiler.final_code(Some(Rewrite { function: &sealed, keep_order })) {
+                Ok(last) => measure(&last, &problem.target),
+                Err(cause) => {
+                    self.trouble.get_or_insert(LeftAlone::Failed(cause.to_string()));
+                    return;
+                }
+            },
+        };
+        if std::env::var("DBG").is_ok() { eprintln!("TRIAL {} keep={keep_order} {:?}\n  base {:?}", problem.original.name, metrics, self.baseline); } //DBG
+        let (objective, baseline) = (problem.options.objective, &self.baseline);
+        let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
+        let leader = self.best.as_ref().map_or(baseline, |best| &best.metrics);
+        if is_worse(baseline, &metrics, objective) || score(&metrics) >= score(leader) {
+            return;
         }
-        let Some((keep_order, metrics)) = winner else { return };
         match validate(problem.original, &candidate.code) {
             Ok(()) => self.best = Some(Entry { candidate, keep_order, metrics }),
             Err(mismatch) => _ = self.trouble.get_or_insert(LeftAlone::Refused(mismatch.to_string())),

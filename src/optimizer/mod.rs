@@ -13,7 +13,7 @@ use crate::bridge::Compiler;
 use crate::cost::{Occupancy, Usage, measure};
 use crate::machine::{Function, normalize};
 use contest::Contest;
-use plan::{Plan, Problem};
+use plan::{Care, Plan, Problem};
 
 /// Optimizes a function. With a `compiler`, candidates are judged on final code and the best is applied.
 pub fn optimize(function: &Function, options: &Options, compiler: Option<&mut Compiler>) -> Outcome {
@@ -53,7 +53,7 @@ pub fn unproved_candidates(function: &Function, options: &Options) -> Vec<Unprov
     let Ok(problem) = problem(function, options, false) else { return Vec::new() };
     let drafts = Plan::LADDER.into_iter().filter_map(|plan| problem.draft(plan).ok());
     let candidates =
-        drafts.flat_map(|draft| [problem.allocate(&draft, problem.waves(), true), problem.climb(&draft, true)]);
+        drafts.flat_map(|draft| [problem.allocate(&draft, problem.waves(), Care::Thorough), problem.climb(&draft, Care::Thorough)]);
     candidates.flatten().map(|it| Unproved { rules: it.tally.uses(), code: it.code }).collect()
 }
 

@@ -22,6 +22,15 @@ pub struct Plan {
     pub rounds: u8,
 }
 
+/// How much work goes into the order and the registers.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Care {
+    Quick,
+    Thorough,
+    /// Latency is left to LLVM's own scheduler.
+    LeaveOrder,
+}
+
 /// One function, and what all searches on it share.
 pub struct Problem<'a> {
     /// Normalized.
@@ -108,8 +117,8 @@ impl<'a> Problem<'a> {
     }
 
     /// None if the draft does not fit the registers of that occupancy.
-    pub fn allocate(&self, draft: &Draft<'a>, waves: u32, thorough: bool) -> Option<Candidate<'a>> {
-        let styles: &[Style] = if thorough { &STYLES } else { &STYLES[..1] };
+    pub fn allocate(&self, draft: &Draft<'a>, waves: u32, care: Care) -> Option<Candidate<'a>> {
+        let styles: &[Style] = match care { Care::Thorough => &STYLES, Care::Quick => &STYLES[..1], Care::LeaveOrder => &[] };
         let mut agprs = self.usage.agprs;
         if waves > self.waves() && agprs > 0 {
             agprs = agprs.min(backend::peak_pressure(&draft.program)[2] as u16);
@@ -120,7 +129,7 @@ impl<'a> Problem<'a> {
             budget: self.budget(&draft.program, waves, agprs),
             may_spill: waves <= self.waves(),
             styles,
-            colouring_attempts: if thorough { 9 } else { 4 },
+            colouring_attempts: if care == Care::Quick { 5 } else { 9 },
         };
         let mut tally = draft.tally.clone();
         let code = allocation.run(&draft.program, &mut tally)?;
@@ -128,11 +137,11 @@ impl<'a> Problem<'a> {
     }
 
     /// The candidate with the most waves above the original's that the draft can reach.
-    pub fn climb(&self, draft: &Draft<'a>, thorough: bool) -> Option<Candidate<'a>> {
+    pub fn climb(&self, draft: &Draft<'a>, care: Care) -> Option<Candidate<'a>> {
         let mut best: Option<Candidate> = None;
         let mut waves = self.waves();
         while waves < self.occupancy.max_waves() && !draft.program.has_calls {
-            let Some(candidate) = self.allocate(draft, waves + 1, thorough) else { break };
+            let Some(candidate) = self.allocate(draft, waves + 1, care) else { break };
             waves = self.occupancy.waves(Usage::of(&candidate.code)).max(waves + 1);
             best = Some(candidate);
         }

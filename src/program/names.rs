@@ -158,10 +158,10 @@ impl Names {
         Root::Name(name)
     }
 
-    /// For a value that a block is entered with, the earliest that it may be.
-    pub fn first_input(&self, name: Name) -> Option<Name> {
+    /// For a value that a block is entered with, what it may be.
+    pub fn inputs(&self, name: Name) -> Option<&[Name]> {
         let phis = &self.phis[self.sources[name.index()].block.index()];
-        phis.get(name.0.checked_sub(phis.first()?.name.0)? as usize)?.inputs.iter().copied().min()
+        Some(&phis.get(name.0.checked_sub(phis.first()?.name.0)? as usize)?.inputs)
     }
 
     /// The instruction that computes a value, with its block and position.

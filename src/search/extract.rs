@@ -43,6 +43,7 @@ pub struct Extractor<'a> {
     pub policy: Policy,
     pub derived: &'a FxHashMap<(Id, Op), usize>,
     pub units: usize,
+    exec_prices: FxHashMap<Name, f64>,
     /// For each instruction of the block, whether nothing reads the SCC that it leaves.
     pub scc_is_free: Vec<bool>,
     /// The blocks from which on exec is known not to be zero, by its value.
@@ -74,6 +75,7 @@ pub fn extract(program: &mut Program, values: &mut Values, target: &Target, poli
             policy: Policy { is_last: policy.is_last && is_final, ..policy },
             derived: &derived,
             units: program.units,
+exec_prices: FxHashMap::default(),
             scc_is_free: Vec::new(),
             active: FxHashMap::default(),
             spare: SmallVec::new(),
@@ -108,7 +110,7 @@ impl Extractor<'_> {
         };
         let mut live = UnitList::new(program.units);
         for &block in program.cfg.order() {
-            self.enter(block, survivors.is_some(), &mut live);
+            self.enter(block, &mut live);
             let code = pass.program.instrs_mut(block);
             for (position, instr) in program.instrs(block).iter().enumerate() {
                 let own = self.cost(instr) + self.implicit_price(instr) + self.explicit_price(instr);
@@ -133,13 +135,16 @@ impl Extractor<'_> {
         pass
     }
 
-    fn enter(&mut self, block: BlockId, is_second_pass: bool, live: &mut UnitList) {
+    fn enter(&mut self, block: BlockId, live: &mut UnitList) {
         let program = self.program;
         self.places.block = block;
         self.places.exec = self.values.masks.entering_exec[block.index()].clone();
         for &(unit, name) in &self.values.names.entering[block.index()] {
-            // Reading exec keeps the write before it alive, and that may be in another block.
-            let price = if unit.is_exec() && !is_second_pass { 0.2 } else { 0.0 };
+            // Reading exec keeps the writes before it alive, and they may be in other blocks.
+            let names = &self.values.names;
+            let inputs = names.inputs(name).filter(|_| unit.is_exec()).unwrap_or(&[]).iter().chain([&name]);
+            let price = inputs.filter_map(|input| self.exec_prices.get(input)).sum();
+            self.exec_prices.extend(unit.is_exec().then_some((name, price)));
             self.places.fill(unit, self.values.class(name), price);
         }
         self.values.liveness.at_end(program, block, live);
@@ -229,6 +234,9 @@ impl Extractor<'_> {
                 self.places.fill(unit, self.values.class(name), price);
             }
             if let Some(half) = self.program.exec().units().position(|half| half == unit) {
+                // Vector code needs it whatever is chosen later.
+                let is_shared = self.values.names.sources[name.index()].readers > 2;
+                self.exec_prices.insert(name, if is_shared { 0.0 } else { price });
                 self.places.exec[half] = self.values.masks.of(name);
             }
         }

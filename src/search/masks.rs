@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 /// Past this much work, a result counts as unexplained.
 const STEPS: u32 = 128;
-const MAX_PASSES: usize = 8;
+const MAX_PASSES: usize = 32;
 
 /// A lane mask, dword by dword.
 pub type Mask = SmallVec<[Bdd; 2]>;

@@ -75,7 +75,11 @@ impl Extractor<'_> {
         let pair = fresh(&mut self.units, Bank::Vgpr, 2);
         let mut choice = self.build(position, &term, pair)?;
         choice.instrs.push(self.program.copy(to, Operand::read(pair.part(1, 1))));
-        self.spare = pair.units().zip(self.values.dwords(whole, 2)?).collect();
+        let halves = self.values.dwords(whole, 2)?;
+        // The lower half comes with it.
+        let lower = self.places.holders(self.values, &halves[..1]).iter().map(|holder| holder.1).reduce(f64::min);
+        choice.cost -= lower.unwrap_or(0.0);
+        self.spare = pair.units().zip(halves).collect();
         Some(Choice { rule: Some(rule), ..choice })
     }
 
@@ -110,7 +114,7 @@ impl Extractor<'_> {
                         Bank::Vgpr => class.vgpr,
                         Bank::Agpr => false,
                         Bank::Sgpr => class.sgpr && (class.vcc || !Reg::VCC.overlaps(to)),
-                        Bank::Special => opcode.is(crate::machine::Encoding::Salu) && (to == Reg::M0 || class.exec),
+                        Bank::Special => opcode.is(crate::machine::Encoding::Salu) && (to == Reg::M0 || class.exec && opcode.gate().is_some()),
                     };
                     (fits && width(0) == to.width).then_some(Operand::write(to))?
                 }

@@ -249,7 +249,7 @@ impl Values {
                 }
                 Some(_) => Vec::new(),
                 None => {
-                    names.iter().map(|&name| self.names.first_input(name)).collect::<Option<_>>().into_iter().collect()
+                    names.iter().map(|&name| self.names.inputs(name)?.iter().copied().min()).collect::<Option<_>>().into_iter().collect()
                 }
             };
             ancestors.extend(inputs);

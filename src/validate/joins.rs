@@ -176,9 +176,9 @@ impl Joins {
                                 && common(&class.inputs) == Some(Term::ZERO)
                                 && !states[members[0].0].is_per_thread(members[0].1) =>
                         {
-                            Assumption::Collects(0)
+                            // The members come in order, so the first is a register of the original.
+ Assumption::Collects(u8::from(states[0].is_wave64 && members[0].1.0 % 2 == 1))
                         }
-                        Assumption::Collects(0) if states[0].function.context.wave64() => Assumption::Collects(1),
                         _ => Assumption::Nothing,
                     };
                     self.labels += 1;

@@ -1,4 +1,4 @@
-// Lines of JSON to and from the wavesat process.
+// Lines of text to and from the wavesat process.
 #pragma once
 
 #include "llvm/Support/Path.h"

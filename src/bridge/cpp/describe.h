@@ -20,11 +20,10 @@ struct Index {
   std::vector<MachineBasicBlock *> Blocks;
   std::vector<MachineInstr *> Instrs;
   std::vector<MachineMemOperand *> Accesses;
-  StringMap<const MachineOperand *> Symbols;
 };
 
 // The bits of `RegOperand` on the wire.
-enum RegBits { Def = 1, Implicit = 2, Undef = 4, Renamable = 8, EarlyClobber = 16, Dead = 32, Kill = 64 };
+enum RegBits { Def = 1, Implicit = 2, Undef = 4, EarlyClobber = 8, Dead = 16, Kill = 32 };
 
 class Describer {
 public:
@@ -68,7 +67,7 @@ private:
   DenseMap<const MachineBasicBlock *, unsigned> BlockNumbers;
   std::vector<std::pair<unsigned, unsigned>> Disjoint;
 
-  template <class Test> void registersWhere(StringRef Key, Test Holds) {
+  template <class Test> void registersWhere(json::OStream &J, StringRef Key, Test Holds) {
     J.attributeArray(Key, [&] {
       for (unsigned Reg : singleRegisters())
         if (Holds(Reg))
@@ -109,7 +108,7 @@ private:
                   return !MRI.reg_nodbg_empty(Register::index2VirtReg(Number));
                 }));
     J.attribute("tracks_liveness", MRI.tracksLiveness());
-    registersWhere("reserved", [&](unsigned Reg) { return MRI.isReserved(Reg); });
+    registersWhere(J, "reserved", [&](unsigned Reg) { return MRI.isReserved(Reg); });
     J.attributeArray("callee_saved", [&] {
       for (const MCPhysReg *Reg = MRI.getCalleeSavedRegs(); Reg && *Reg; ++Reg)
         J.value(*Reg);
@@ -155,6 +154,8 @@ private:
     });
     J.attributeArray("live_in", [&] {
       for (const auto &LiveIn : Block.liveins_dbg()) {
+        if (!Frequencies)
+          break;
         if (LiveIn.LaneMask.all() || range_size(TRI.subregs(LiveIn.PhysReg)) <= 2) {
           J.value(LiveIn.PhysReg.id());
           continue;
@@ -177,9 +178,15 @@ private:
 
   void instr(MachineInstr &MI) {
     J.value(MI.getOpcode());
-    J.array([&] {
-      for (const MachineOperand &Operand : MI.operands())
-        J.object([&] { operand(MI, Operand); });
+    // Most operands are registers and constants, and the JSON writer is slow at small things.
+    J.rawValue([&](raw_ostream &Out) {
+      ListSeparator Comma(",");
+      Out << '[';
+      for (const MachineOperand &Operand : MI.operands()) {
+        Out << Comma;
+        operand(Out, MI, Operand);
+      }
+      Out << ']';
     });
     J.array([&] {
       for (MachineMemOperand *Access : MI.memoperands())
@@ -191,24 +198,30 @@ private:
     Found.Instrs.push_back(&MI);
   }
 
-  void operand(const MachineInstr &MI, const MachineOperand &Op) {
+  void operand(raw_ostream &Out, const MachineInstr &MI, const MachineOperand &Op) {
     if (Op.isReg() && Op.getReg().isPhysical()) {
-      J.attributeArray("r", [&] {
-        J.value(Op.getReg().id());
-        J.value(Op.isDef() * Def | Op.isImplicit() * Implicit | Op.isUndef() * Undef |
-                Op.isRenamable() * Renamable | Op.isEarlyClobber() * EarlyClobber |
-                Op.isDead() * Dead | Op.isKill() * Kill);
-        J.value(Op.isTied() && Op.isUse() ? json::Value(MI.findTiedOperandIdx(Op.getOperandNo()))
-                                          : json::Value(nullptr));
-      });
+      Out << "{\"r\":[" << Op.getReg().id() << ','
+          << (Op.isDef() * Def | Op.isImplicit() * Implicit | Op.isUndef() * Undef |
+              Op.isEarlyClobber() * EarlyClobber | Op.isDead() * Dead | Op.isKill() * Kill);
+      if (Op.isTied() && Op.isUse())
+        Out << ',' << MI.findTiedOperandIdx(Op.getOperandNo()) << "]}";
+      else
+        Out << ",null]}";
     } else if (Op.isImm()) {
-      J.attribute("i", Op.getImm());
-    } else if (Op.isMBB()) {
+      Out << "{\"i\":" << Op.getImm() << '}';
+    } else {
+      json::OStream Rare(Out);
+      Rare.object([&] { rareOperand(Rare, Op); });
+    }
+  }
+
+  void rareOperand(json::OStream &J, const MachineOperand &Op) {
+    if (Op.isMBB()) {
       J.attribute("b", BlockNumbers[Op.getMBB()]);
     } else if (Op.isFI()) {
       J.attribute("f", Op.getIndex());
     } else if (Op.isRegMask()) {
-      registersWhere("c", [&](unsigned Reg) { return Op.clobbersPhysReg(Reg); });
+      registersWhere(J, "c", [&](unsigned Reg) { return Op.clobbersPhysReg(Reg); });
     } else {
       std::string Text;
       // Printing metadata numbers the whole module; it never matters to a rewrite.
@@ -216,9 +229,7 @@ private:
         Text = "!metadata";
       else
         raw_string_ostream(Text) << Op;
-      Text = json::fixUTF8(Text);
-      Found.Symbols[Text] = &Op;
-      J.attribute("s", Text);
+      J.attribute("s", json::fixUTF8(Text));
     }
   }
 

@@ -24,6 +24,8 @@ cl::opt<std::string> RunAfter("wavesat-after", cl::Hidden, cl::init("si-optimize
 cl::opt<unsigned> TimeoutSeconds("wavesat-timeout", cl::init(120),
                                  cl::desc("Seconds to wait for wavesat on one function; 0 is for ever"));
 
+enum Order { Keep, TryOwn, Try, Apply };
+
 // Set in a forked copy of the compiler, which reports its final code here and exits.
 Channel *TrialReport = nullptr;
 // Whether the current function's order is final, and how that is shown to LLVM's scheduler.
@@ -94,16 +96,14 @@ struct Optimize : MachineFunctionPass {
 
     while (server().send(std::move(Message), Until)) {
       std::optional<std::string> Line = server().receive(Until);
-      Expected<json::Value> Parsed = json::parse(Line.value_or(""));
-      if (!Parsed) {
-        consumeError(Parsed.takeError());
+      if (!Line)
         break;
-      }
-      const json::Object *Order = Parsed->getAsObject();
-      if (!Order)
+      Numbers In(*Line);
+      int64_t Which = In.next();
+      if (Which == Keep)
         return false;
-      if (const json::Object *Rewrite = Order->getObject("apply")) {
-        std::optional<std::string> Fault = apply(MF, Known, *Rewrite);
+      if (Which == Apply) {
+        std::optional<std::string> Fault = apply(MF, Known, In);
         if (!Fault) {
           // The server answers, so that it has recorded this function before LLVM can exit.
           if (server().send("\"applied\"", Until))
@@ -111,7 +111,7 @@ struct Optimize : MachineFunctionPass {
           return true;
         }
         Message = failure(*Fault);
-      } else if (std::optional<std::string> Report = forkTrial(MF, Known, Order->getObject("try"), Until)) {
+      } else if (std::optional<std::string> Report = forkTrial(MF, Known, Which == Try ? &In : nullptr, Until)) {
         Message = std::move(*Report);
       } else {
         return true;
@@ -123,15 +123,16 @@ struct Optimize : MachineFunctionPass {
     return false;
   }
 
-  static std::optional<std::string> apply(MachineFunction &MF, const Index &Known, const json::Object &Rewrite) {
-    std::optional<std::string> Fault = Applier(MF, Known).apply(Rewrite);
-    KeepOrder = !Fault && *Rewrite.getBoolean("keep_order");
+  static std::optional<std::string> apply(MachineFunction &MF, const Index &Known, Numbers &Rewrite) {
+    bool Keeps = Rewrite.next();
+    std::optional<std::string> Fault = Applier(MF, Known, Rewrite).apply();
+    KeepOrder = !Fault && Keeps;
     return Fault;
   }
 
   // Returns the trial's report, or nothing in the forked copy, which goes on through the later passes.
   static std::optional<std::string> forkTrial(MachineFunction &MF, const Index &Known,
-                                              const json::Object *Rewrite, Deadline Until) {
+                                              Numbers *Rewrite, Deadline Until) {
     int Ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, Ends))
       return failure(strerror(errno));
