@@ -73,7 +73,9 @@ impl Function {
         }
     }
 
-    fn derive_live_ins(&mut self) {
+    /// Sets the live-in lists to what the code reads.
+    pub fn derive_live_ins(&mut self) {
+        self.blocks.iter_mut().for_each(|block| block.live_in = UnitSet::default());
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for id in self.block_ids().rev() {
