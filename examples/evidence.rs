@@ -10,8 +10,8 @@ use wavesat::bridge::Llc;
 use wavesat::evidence::{Trial, Verdict, generate, inject_faults};
 use wavesat::interpret::compare;
 use wavesat::machine::{Function, Unit, normalize};
-use wavesat::validate::validate;
 use wavesat::optimizer::{Effort, Options, optimize, unproved_candidates};
+use wavesat::validate::validate;
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -21,7 +21,12 @@ fn main() -> anyhow::Result<()> {
             let trial = Trial::of_seeds(first..first + count, &Options::default());
             trial.wrong.iter().take(8).for_each(|(cause, is_proved)| println!("wrong (proved: {is_proved}): {cause}"));
             trial.unproved.iter().take(8).for_each(|cause| println!("unproved: {cause}"));
-            println!("{count} functions, {} candidates, {} wrong, {} unproved", trial.candidates, trial.wrong.len(), trial.unproved.len());
+            println!(
+                "{count} functions, {} candidates, {} wrong, {} unproved",
+                trial.candidates,
+                trial.wrong.len(),
+                trial.unproved.len()
+            );
             anyhow::ensure!(trial.wrong.is_empty(), "some candidates are wrong");
         }
         ["show", seed] => show(generate(seed.parse()?)),
@@ -45,7 +50,8 @@ fn show(mut before: Function) {
         for at in (0..before.blocks[block].instrs.len()).rev() {
             let mut smaller = before.clone();
             let gone = smaller.blocks[block].instrs.remove(at);
-            let is_control = gone.opcode.info().terminator || gone.regs().any(|it| !it.implicit && it.reg.first.is_exec());
+            let is_control =
+                gone.opcode.info().terminator || gone.regs().any(|it| !it.implicit && it.reg.first.is_exec());
             smaller.derive_live_ins();
             if !is_control && !gone.writes(Unit::EXEC_LO) && kind(&normalize(&smaller)) == wanted {
                 before = smaller;
@@ -63,12 +69,19 @@ fn inject(cpu: &str, files: &[&str]) -> anyhow::Result<()> {
     let of_file = |file: &&str| -> anyhow::Result<Vec<Verdict>> {
         let functions = Llc::read_functions(file.as_ref(), cpu, &[])?;
         let results = functions.iter().filter_map(|it| Some((normalize(it), optimize(it, &options, None).code?)));
-        Ok(results.flat_map(|(before, after)| (0..2).flat_map(move |seed| inject_faults(&before, &after, seed))).collect())
+        Ok(results
+            .flat_map(|(before, after)| (0..2).flat_map(move |seed| inject_faults(&before, &after, seed)))
+            .collect())
     };
     let mut counts: BTreeMap<_, [u32; 3]> = BTreeMap::new();
     for verdict in files.par_iter().map(of_file).collect::<anyhow::Result<Vec<_>>>()?.concat() {
         let seen = [true, verdict.matters, verdict.matters && verdict.is_refused];
-        counts.entry(verdict.fault).or_default().iter_mut().zip(seen).for_each(|(count, seen)| *count += u32::from(seen));
+        counts
+            .entry(verdict.fault)
+            .or_default()
+            .iter_mut()
+            .zip(seen)
+            .for_each(|(count, seen)| *count += u32::from(seen));
     }
     counts.iter().for_each(|(fault, [all, matter, refused])| println!("| {fault:?} | {all} | {matter} | {refused} |"));
     anyhow::ensure!(counts.values().all(|[_, matter, refused]| matter == refused), "the validator missed a fault");

@@ -128,6 +128,12 @@ struct Envelope<T> {
     content: T,
 }
 
+impl<'a, T: Stored> Envelope<&'a T> {
+    fn of(content: &'a T) -> Self {
+        Envelope { format: T::FORMAT.into(), version: T::VERSION, content }
+    }
+}
+
 /// A JSON document that names its format and the format's version.
 pub trait Stored: Sized {
     const FORMAT: &'static str;
@@ -137,8 +143,15 @@ pub trait Stored: Sized {
     where
         Self: Serialize,
     {
-        let envelope = Envelope { format: Self::FORMAT.into(), version: Self::VERSION, content: self };
-        serde_json::to_string_pretty(&envelope).expect("stored types have only text keys") + "\n"
+        serde_json::to_string_pretty(&Envelope::of(self)).expect("stored types have only text keys") + "\n"
+    }
+
+    /// On one line, for documents that no person reads.
+    fn to_compact_json(&self) -> String
+    where
+        Self: Serialize,
+    {
+        serde_json::to_string(&Envelope::of(self)).expect("stored types have only text keys")
     }
 
     fn save(&self, path: &Path) -> Result<(), FileError>

@@ -5,6 +5,7 @@
 mod backend;
 mod bdd;
 pub mod bridge;
+pub mod corpus;
 pub mod cost;
 pub mod driver;
 pub mod evidence;

@@ -61,6 +61,11 @@ fn place_undefined_reads(instr: &mut Instr) {
     if instr.pins_registers() {
         return;
     }
+    instr.operands.retain(|operand| {
+        !operand
+            .reg()
+            .is_some_and(|it| it.undef && it.implicit && !it.def && it.tied_to.is_none() && it.reg.first.is_vector())
+    });
     for at in 0..instr.operands.len() {
         let Some(read) = instr.operands[at].reg().filter(|read| read.undef && !read.def).copied() else { continue };
         let is_like = |other: &Reg| (other.bank(), other.width) == (read.reg.bank(), read.reg.width);

@@ -66,7 +66,8 @@ pub fn evict(
     may_spill: bool,
     target: &Target,
 ) -> Option<Evicted> {
-    let (crowded, excess): (Vec<Point>, _) = (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
+    let (crowded, excess): (Vec<Point>, _) =
+        (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
     let mut blocks: Vec<BlockId> = crowded.iter().map(|&point| intervals.locate(program, point).0).collect();
     blocks.dedup();
     let crowded_loops = blocks.iter().flat_map(|&block| program.cfg.loops(block)).collect();
@@ -168,21 +169,17 @@ impl Evictor<'_> {
                 Some(_) => (0.0, weights.instruction + weights.latency + weights.memory),
                 None => (stores * transfer * width as f64, transfer * width as f64),
             };
-            self.pieces.push(Piece {
-                reg,
-                touches,
-                recipe,
-                store_cost,
-                reload_cost,
-                evicted_at: Vec::new()
-            });
+            self.pieces.push(Piece { reg, touches, recipe, store_cost, reload_cost, evicted_at: Vec::new() });
         }
     }
 
     fn add_loop_entries(&self, unit: Unit, touches: &mut Vec<(Point, Touch)>) {
         let (program, cfg) = (self.program, &self.program.cfg);
         for at in 0..touches.len() {
-            for header in cfg.loops(self.intervals.locate(program, touches[at].0).0).filter(|header| !self.crowded_loops.contains(header)) {
+            for header in cfg
+                .loops(self.intervals.locate(program, touches[at].0).0)
+                .filter(|header| !self.crowded_loops.contains(header))
+            {
                 let before = cfg.immediate_dominator(header).expect("the entry heads no loop");
                 let instrs = program.instrs(before);
                 let point = self.intervals.point(before, end_of_vector_code(instrs));
@@ -194,7 +191,8 @@ impl Evictor<'_> {
                 let keeps_exec = on_exec.next().is_some_and(|first| first.regs().any(|it| it.reg.first.is_vector()));
                 let is_plain = cfg.successors(before) == [header]
                     && (keeps_exec && !program.has_helper_lanes || !unit.is_vector());
-                if is_plain && self.crowded.binary_search(&point).is_err()
+                if is_plain
+                    && self.crowded.binary_search(&point).is_err()
                     && self.intervals.is_live(unit, self.intervals.point(header, 0) - 1)
                     && self.intervals.is_live(unit, point - 1)
                 {

@@ -68,7 +68,9 @@ impl Allocation<'_> {
                     return Some(emit::emit(attempt));
                 }
                 Err(bank) => {
-                    if std::env::var("DBG").is_ok() { eprintln!("colour fails {bank:?} {limits:?}"); } //DBG
+                    if std::env::var("DBG").is_ok() {
+                        eprintln!("colour fails {bank:?} {limits:?}");
+                    } //DBG
                     failures[bank as usize] += 1;
                     SLACK.get(failures[bank as usize])?;
                 }
@@ -83,7 +85,9 @@ impl Allocation<'_> {
             let intervals = Intervals::new(program, &liveness);
             let pressure = BANKS.map(|bank| self.pressure(program, &intervals, bank));
             let peaks = pressure.each_ref().map(|points| points.iter().copied().max().unwrap_or(0));
-            if std::env::var("DBG").is_ok() { eprintln!("relieve {round} {peaks:?} {limits:?} {}", program.code.instrs().count()); } //DBG
+            if std::env::var("DBG").is_ok() {
+                eprintln!("relieve {round} {peaks:?} {limits:?} {}", program.code.instrs().count());
+            } //DBG
             // Making a VGPR again may keep an SGPR alive, so SGPRs come last.
             let Some(bank) = (0..3).rev().find(|&bank| peaks[bank] > limits[bank].max(0)) else { return Some(peaks) };
             if round == 0 && tally.is_on(Builtin::ReducePressure) {

@@ -92,7 +92,8 @@ impl Compiler {
     }
 
     fn send(&mut self, order: Order, rewrite: Option<Rewrite>) -> Result<(), SessionError> {
-        let mut writer = Writer { line: format!("{} ", order as u8).into(), old_slots: &self.slots, opaque: &self.opaque };
+        let mut writer =
+            Writer { line: format!("{} ", order as u8).into(), old_slots: &self.slots, opaque: &self.opaque };
         rewrite.into_iter().try_for_each(|rewrite| writer.rewrite(rewrite))?;
         writer.line.push(b'\n');
         Ok(self.socket.get_mut().write_all(&writer.line)?)
@@ -116,7 +117,7 @@ pub fn serve(
     let mut compiler = Compiler {
         socket: BufReader::with_capacity(1 << 16, socket),
         slots: Vec::new(),
-opaque: Vec::new(),
+        opaque: Vec::new(),
         can_try: false,
         optimizable: false,
     };

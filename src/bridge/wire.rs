@@ -11,7 +11,10 @@ pub(super) type Opaque = Vec<Vec<(usize, Operand)>>;
 
 pub(super) fn opaque_operands(instr: &Instr) -> Vec<(usize, Operand)> {
     let operands = instr.operands.iter().enumerate();
-    operands.filter(|it| matches!(it.1, Operand::Symbol(_) | Operand::Clobbers(_))).map(|(at, it)| (at, it.clone())).collect()
+    operands
+        .filter(|it| matches!(it.1, Operand::Symbol(_) | Operand::Clobbers(_)))
+        .map(|(at, it)| (at, it.clone()))
+        .collect()
 }
 
 pub(super) struct Writer<'a> {
@@ -38,7 +41,8 @@ impl Writer<'_> {
             self.put([live.len() as i64]);
             self.put(live.into_iter().flatten());
         }
-        let dead: Vec<_> = self.old_slots.iter().filter(|&&id| function.slots.iter().all(|slot| slot.id != id)).collect();
+        let dead: Vec<_> =
+            self.old_slots.iter().filter(|&&id| function.slots.iter().all(|slot| slot.id != id)).collect();
         self.put([dead.len() as i64].into_iter().chain(dead.iter().map(|slot| slot.0.into())));
         Ok(())
     }
@@ -53,13 +57,19 @@ impl Writer<'_> {
         for (at, operand) in instr.operands.iter().enumerate() {
             let unknown = || SessionError::Rejected(format!("it has no operand {operand}"));
             match operand {
-                Operand::Reg(it) => self.put([0, it.reg.llvm_number().ok_or_else(unknown)?.into(), it.bits().into(), it.tied_to.map_or(-1, i64::from)]),
+                Operand::Reg(it) => self.put([
+                    0,
+                    it.reg.llvm_number().ok_or_else(unknown)?.into(),
+                    it.bits().into(),
+                    it.tied_to.map_or(-1, i64::from),
+                ]),
                 Operand::Imm(value) => self.put([1, *value]),
                 Operand::Block(block) => self.put([2, block.0.into()]),
                 Operand::Slot(slot) => self.put([3, slot.0.into()]),
                 Operand::Symbol(text) if **text == "$noreg" => self.put([4, 0]),
                 _ => {
-                    let known = instr.origin.and_then(|origin| self.opaque.get(origin.0 as usize)).ok_or_else(unknown)?;
+                    let known =
+                        instr.origin.and_then(|origin| self.opaque.get(origin.0 as usize)).ok_or_else(unknown)?;
                     let equal = known.iter().filter(|it| it.1 == *operand).map(|it| it.0);
                     self.put([5, equal.min_by_key(|position| position.abs_diff(at)).ok_or_else(unknown)? as i64]);
                 }

@@ -1,9 +1,10 @@
 //! `wavesat opt`
 
 use super::{note, print, warn};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::path::{Path, PathBuf};
-use wavesat::driver::{Format, FunctionStats, Language, Settings, Stats};
+use wavesat::corpus::{Profile, Tuning};
+use wavesat::driver::{Format, FunctionStats, SelfTest, Settings, Stats, optimize_guarded};
 use wavesat::files::{self, Stored};
 use wavesat::report::{Cell, Metric, Table};
 
@@ -20,6 +21,12 @@ pub struct Args {
     /// Write each function's figures, the rules used, and why any was left alone, as JSON
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+    /// Also run the old and the new code in the interpreter, and fail if they differ
+    #[arg(long)]
+    self_test: bool,
+    /// Use the choices that `wavesat tune` found for this input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["Settings", "llc_args"])]
+    profile: Option<PathBuf>,
     /// Print no table
     #[arg(short, long)]
     quiet: bool,
@@ -33,18 +40,32 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let to_stdout = args.output == Path::new("-");
     let format = if to_stdout || args.output.starts_with("/dev") && args.output.extension().is_none() {
-        if Language::of(&args.input) == Some(Language::Mir) { Format::Mir } else { Format::Assembly }
+        Format::default_for(&args.input)
     } else {
         Format::of(&args.output)
             .with_context(|| format!("{}: the output must be a .s, .o or .mir file", args.output.display()))?
     };
     ensure!(args.stats.as_ref() != Some(&args.output), "--stats and -o name the same file");
     for output in (!to_stdout).then_some(&args.output).into_iter().chain(&args.stats) {
-        super::check_output(output, [&args.input].into_iter().chain(&args.settings.cost))?;
+        super::check_output(output, [&args.input].into_iter().chain(&args.settings.cost).chain(&args.profile))?;
     }
 
-    let job = args.settings.job(&args.mcpu, &args.llc_args)?;
-    let compiled = job.compile(&args.input, format)?;
+    let (job, tuning) = match &args.profile {
+        Some(path) => {
+            Profile::load(path)?.job_for(&args.input, &args.mcpu).with_context(|| path.display().to_string())?
+        }
+        None => (args.settings.job(&args.mcpu, &args.llc_args)?, Tuning::default()),
+    };
+    let mut tested = SelfTest::default();
+    let compiled = job.compile_with(&args.input, format, |function, compiler| {
+        let outcome = optimize_guarded(function, &tuning.options(&job.options, &function.name), Some(compiler));
+        outcome.code.iter().filter(|_| args.self_test).for_each(|code| tested.add(function, code));
+        outcome
+    })?;
+    if args.self_test {
+        tested.difference.map_or(Ok(()), |difference| Err(anyhow!("the self-test failed: {difference}")))?;
+        note(format!("self-test: no difference; {} of {} changed blocks ran\n", tested.run, tested.changed));
+    }
     note(&compiled.diagnostics);
     compiled.functions.iter().filter_map(FunctionStats::warning).for_each(warn);
     let table = summary(&compiled.functions);

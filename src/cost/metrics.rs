@@ -56,6 +56,11 @@ pub fn measure(function: &Function, target: &Target) -> Metrics {
     Metrics { bytes: function.context.code_bytes.unwrap_or(metrics.bytes), ..metrics }
 }
 
+/// The loads and stores among some instructions, as [`Metrics::memory`] counts them.
+pub fn memory_instrs(instrs: &[Instr]) -> u64 {
+    instrs.iter().filter(|instr| Class::of(instr.opcode) == Class::Memory).count() as u64
+}
+
 fn scratch_bytes(function: &Function) -> u64 {
     if function.context.code_bytes.is_some() {
         return function.context.stack_size;

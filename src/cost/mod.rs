@@ -14,7 +14,7 @@ mod usage;
 mod waits;
 
 pub use file::{CostError, Costs};
-pub use metrics::{Metrics, measure};
+pub use metrics::{Metrics, measure, memory_instrs};
 pub use occupancy::Occupancy;
 pub use target::{Target, Weights};
 pub use usage::Usage;

@@ -52,12 +52,9 @@ impl Format {
         clap::ValueEnum::from_str(path.extension()?.to_str()?, true).ok()
     }
 
-    pub fn extension(self) -> &'static str {
-        match self {
-            Format::Assembly => "s",
-            Format::Object => "o",
-            Format::Mir => "mir",
-        }
+    /// Assembly, or MIR for an input that is MIR.
+    pub fn default_for(input: &Path) -> Format {
+        if Language::of(input) == Some(Language::Mir) { Format::Mir } else { Format::Assembly }
     }
 }
 

@@ -27,10 +27,12 @@
 
 mod input;
 mod job;
+mod self_test;
 mod settings;
 mod stats;
 
 pub use input::{Input, InputError, Language};
 pub use job::{CompileError, Compiled, Format, Greedy, Job, STACK_BYTES, optimize_guarded};
+pub use self_test::{SEEDS, SelfTest};
 pub use settings::{Settings, SettingsError};
 pub use stats::{FunctionStats, Stats};

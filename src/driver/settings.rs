@@ -67,6 +67,14 @@ impl Settings {
         Ok(options)
     }
 
+    /// Changes whenever the settings do, or a file that they name.
+    pub fn fingerprint(&self) -> Result<String, SettingsError> {
+        let options = self.options()?;
+        let rules: Vec<_> = options.rules.rules().iter().map(|rule| rule.definition.as_str()).collect();
+        let targets: Vec<_> = options.costs.processors().iter().map(|cpu| options.costs.target(cpu).ok()).collect();
+        Ok(format!("{self:?} {rules:?} {targets:?}"))
+    }
+
     pub fn job(&self, cpu: &str, llc_args: &[String]) -> Result<Job, SettingsError> {
         let cpu = cpu.trim().to_ascii_lowercase();
         Ok(Job { cpu, options: self.options()?, greedy: self.greedy, llc_args: llc_args.to_vec() })

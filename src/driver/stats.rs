@@ -17,14 +17,18 @@ pub struct FunctionStats {
     pub left_alone: Option<LeftAlone>,
     /// The first candidate that the validator or LLVM refused, even if another was taken.
     pub setback: Option<String>,
+    /// With exact effort, the fewest memory instructions that any choice among the merges might leave.
+    pub memory_bound: Option<u64>,
     /// How often each rule was used.
     pub rules: BTreeMap<String, u32>,
 }
 
 impl FunctionStats {
     pub fn new(name: &str, outcome: Outcome) -> FunctionStats {
+        let slack = outcome.slack.values().map(|&slack| u64::from(slack)).reduce(|a, b| a + b);
+        let memory_bound = slack.map(|slack| outcome.after.memory.saturating_sub(slack));
         let Outcome { before, after, measured_final, left_alone, setback, rules, .. } = outcome;
-        FunctionStats { name: name.into(), before, after, measured_final, left_alone, setback, rules }
+        FunctionStats { name: name.into(), before, after, measured_final, left_alone, setback, memory_bound, rules }
     }
 
     /// For a function that the bridge could not describe to us.

@@ -6,7 +6,8 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use std::sync::Arc;
 
-const PROCESSORS: [&str; 8] = ["gfx803", "gfx900", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1100-wave64", "gfx1201"];
+const PROCESSORS: [&str; 8] =
+    ["gfx803", "gfx900", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1100-wave64", "gfx1201"];
 
 /// Data lives in v0-v11 and s8-s19. Addresses and saved masks live in registers that calls keep.
 const PROLOGUE: &str = "v40 = V_AND_B32_e32 1008, v40
@@ -20,14 +21,23 @@ pub fn generate(seed: u64) -> Function {
     let mut random = SmallRng::seed_from_u64(seed);
     let cpu = *PROCESSORS.choose(&mut random).expect("not empty");
     let context = Function::parse("S_ENDPGM", cpu).expect("valid").context;
-    let mut writer = Writer { random, blocks: vec![(Vec::new(), String::new())], generation: context.generation(), is_wave64: context.wave64(), pairs_are_even: context.has("gfx90a-insts") };
+    let mut writer = Writer {
+        random,
+        blocks: vec![(Vec::new(), String::new())],
+        generation: context.generation(),
+        is_wave64: context.wave64(),
+        pairs_are_even: context.has("gfx90a-insts"),
+    };
     writer.line(PROLOGUE);
     writer.region(0);
     (0..writer.random.random_range(1..6)).for_each(|_| writer.observe());
     writer.line("S_ENDPGM 0");
     let edges = |successors: &[usize]| successors.iter().map(|next| format!(" ->bb.{next}")).collect::<String>();
-    let text: String = writer.blocks.iter().enumerate().map(|(at, (next, code))| format!("bb.{at}:{}\n{code}", edges(next))).collect();
+    let text: String =
+        writer.blocks.iter().enumerate().map(|(at, (next, code))| format!("bb.{at}:{}\n{code}", edges(next))).collect();
     let mut function = Function::parse(&text, cpu).expect("the generator writes what the parser reads");
+    // A write that keeps lanes reads its register, which the parser cannot know.
+    function.blocks[0].live_in.extend((0..12).map(Unit::vgpr));
     let reserved = &mut Arc::make_mut(&mut function.context).reserved;
     reserved.extend([Unit::vgpr(46), Unit::vgpr(47), Unit::sgpr(32)]);
     if writer.random.random_bool(0.3) {
@@ -97,10 +107,12 @@ impl Writer {
 
     fn control(&mut self, depth: usize) {
         let (saved, compare) = (self.mask(64 + 2 * depth), self.compare("$VCC"));
-        let (narrow, restore) = (format!("{compare}\n{saved} = S_AND_SAVEEXEC_B $VCC"), format!("$EXEC = S_OR_B $EXEC, {saved}"));
+        let (narrow, restore) =
+            (format!("{compare}\n{saved} = S_AND_SAVEEXEC_B $VCC"), format!("$EXEC = S_OR_B $EXEC, {saved}"));
         match self.random.random_range(0..8) {
             kind @ 0..4 => {
-                let unfused = format!("{compare}\n{saved} = COPY $EXEC\n$VCC = S_AND_B {saved}, $VCC\n$EXEC = S_MOV_B $VCC");
+                let unfused =
+                    format!("{compare}\n{saved} = COPY $EXEC\n$VCC = S_AND_B {saved}, $VCC\n$EXEC = S_MOV_B $VCC");
                 self.line(if kind == 0 { &unfused } else { &narrow });
                 if kind > 1 {
                     self.line(&format!("{saved} = S_XOR_B $EXEC, {saved}"));
@@ -112,12 +124,20 @@ impl Writer {
             }
             4 => {
                 self.line(&format!("{saved} = S_MOV_B 0"));
-                self.repeated("S_CBRANCH_EXECNZ", depth, &format!("{compare}\n{saved} = S_OR_B $VCC, {saved}\n$EXEC = S_ANDN2_B $EXEC, {saved}"));
+                self.repeated(
+                    "S_CBRANCH_EXECNZ",
+                    depth,
+                    &format!("{compare}\n{saved} = S_OR_B $VCC, {saved}\n$EXEC = S_ANDN2_B $EXEC, {saved}"),
+                );
                 self.line(&restore);
             }
             5 => {
                 let counter = self.sgpr();
-                self.repeated("S_CBRANCH_SCC1", depth, &format!("{counter} = S_LSHR_B32 {counter}, 9\nS_CMP_LG_U32 {counter}, 0"));
+                self.repeated(
+                    "S_CBRANCH_SCC1",
+                    depth,
+                    &format!("{counter} = S_LSHR_B32 {counter}, 9\nS_CMP_LG_U32 {counter}, 0"),
+                );
             }
             6 => {
                 let (a, b, logic) = (self.sgpr(), self.sgpr(), self.pick(&["AND", "ANDN2"]));

@@ -33,8 +33,12 @@ impl Trial {
         candidates.dedup_by(|a, b| a.code == b.code);
         for candidate in candidates {
             trial.candidates += 1;
-            candidate.rules.into_iter().for_each(|(rule, uses)| *trial.rules.entry(rule).or_default() += u64::from(uses));
-            match (compare(&before, &candidate.code, seed..seed.saturating_add(1)), validate(&before, &candidate.code)) {
+            candidate
+                .rules
+                .into_iter()
+                .for_each(|(rule, uses)| *trial.rules.entry(rule).or_default() += u64::from(uses));
+            match (compare(&before, &candidate.code, seed..seed.saturating_add(1)), validate(&before, &candidate.code))
+            {
                 (Err(difference), proof) => trial.wrong.push((format!("function {seed}: {difference}"), proof.is_ok())),
                 (_, Err(mismatch)) => trial.unproved.push(format!("function {seed}: {mismatch}")),
                 _ => continue,
@@ -70,7 +74,11 @@ pub struct Verdict {
 pub fn inject_faults(before: &Function, after: &Function, seed: u64) -> Vec<Verdict> {
     let judge = |fault: Fault| {
         let broken = fault.inject(after, seed)?;
-        Some(Verdict { fault, matters: compare(before, &broken, 0..1).is_err(), is_refused: validate(before, &broken).is_err() })
+        Some(Verdict {
+            fault,
+            matters: compare(before, &broken, 0..1).is_err(),
+            is_refused: validate(before, &broken).is_err(),
+        })
     };
     Fault::ALL.into_iter().filter_map(judge).collect()
 }

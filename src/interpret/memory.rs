@@ -35,9 +35,19 @@ impl Memory {
     }
 
     /// Runs a load or store of whole dwords. An error is a fault, with its lane.
-    pub fn access(&mut self, wave: &mut Wave, instr: &Instr, position: usize, form: &MemoryForm) -> Result<(), (usize, &'static str)> {
+    pub fn access(
+        &mut self,
+        wave: &mut Wave,
+        instr: &Instr,
+        position: usize,
+        form: &MemoryForm,
+    ) -> Result<(), (usize, &'static str)> {
         let offsets = form.offsets(instr).unwrap_or_default();
-        let data: Vec<_> = form.data().filter_map(|at| instr.operands[at].reg()).flat_map(|it| it.reg.units().map(|unit| (unit, it.undef))).collect();
+        let data: Vec<_> = form
+            .data()
+            .filter_map(|at| instr.operands[at].reg())
+            .flat_map(|it| it.reg.units().map(|unit| (unit, it.undef)))
+            .collect();
         let (operands, is_constant) = (form.address(instr), instr.is_constant_load());
         let policy = form.policy(instr).iter().fold(0, |key, field| key * 131 + wave.read(field, 0));
         let mut fault = Ok(());
@@ -48,7 +58,10 @@ impl Memory {
                 if memory == GLOBAL { address & if form.is_scalar() { !3 } else { !0 } } else { address & 0xffff_ffff }
             };
             let starts_outside = form.family == Family::Buffer && address(offsets[0]) >= limit;
-            fault = fault.and(self.check(instr, form, memory, offsets.iter().map(|&offset| address(offset))).map_err(|cause| (lane, cause)));
+            fault = fault.and(
+                self.check(instr, form, memory, offsets.iter().map(|&offset| address(offset)))
+                    .map_err(|cause| (lane, cause)),
+            );
             for (&offset, &(unit, is_undefined)) in offsets.iter().zip(&data) {
                 let cell = (lane, memory, address(offset));
                 let is_inside = !starts_outside && cell.2 < limit;
@@ -57,7 +70,10 @@ impl Memory {
                     self.written.insert(cell, value);
                     self.fresh.insert(cell, (value ^ policy as u32, position, Some(unit)));
                 } else if !form.store {
-                    let initial = || mix(mix(wave.seed ^ memory, if is_constant { policy } else { mix(policy, self.epoch) }), cell.2) as u32;
+                    let initial = || {
+                        mix(mix(wave.seed ^ memory, if is_constant { policy } else { mix(policy, self.epoch) }), cell.2)
+                            as u32
+                    };
                     let stored = self.written.get(&cell).copied().filter(|_| !is_constant);
                     wave.set(unit, lane, if is_inside { stored.unwrap_or_else(initial) } else { 0 });
                 }
@@ -66,19 +82,31 @@ impl Memory {
         fault
     }
 
-    fn check(&mut self, instr: &Instr, form: &MemoryForm, memory: u64, addresses: impl Iterator<Item = u64> + Clone) -> Result<(), &'static str> {
+    fn check(
+        &mut self,
+        instr: &Instr,
+        form: &MemoryForm,
+        memory: u64,
+        addresses: impl Iterator<Item = u64> + Clone,
+    ) -> Result<(), &'static str> {
         let natural = (4 * u64::from(form.dwords)).next_power_of_two();
         let is_natural = addresses.clone().step_by(form.dwords.into()).all(|address| address % natural == 0);
         if self.is_original {
             let claimed = instr.accesses.iter().map(|access| access.align).min().unwrap_or(1).min(1 << PAGE_BITS);
-            let slop = if addresses.clone().take(1).all(|address| address % claimed == 0) { 0 } else { claimed.max(64) };
+            let slop =
+                if addresses.clone().take(1).all(|address| address % claimed == 0) { 0 } else { claimed.max(64) };
             self.is_misaligned |= form.family == Family::Lds && (slop > 0 || !is_natural);
-            let near = addresses.filter(|_| memory == GLOBAL).flat_map(|it| [it.wrapping_sub(slop), it.wrapping_add(slop + 3), it]);
+            let near = addresses
+                .filter(|_| memory == GLOBAL)
+                .flat_map(|it| [it.wrapping_sub(slop), it.wrapping_add(slop + 3), it]);
             self.pages.extend(near.map(|address| address >> PAGE_BITS));
             return Ok(());
         }
         let exists = instr.accesses.iter().any(|access| access.has(Access::DEREFERENCEABLE) && access.is_constant());
-        if memory == GLOBAL && !exists && addresses.into_iter().any(|address| !self.pages.contains(&(address >> PAGE_BITS))) {
+        if memory == GLOBAL
+            && !exists
+            && addresses.into_iter().any(|address| !self.pages.contains(&(address >> PAGE_BITS)))
+        {
             Err("it touches a page that the original never does")
         } else if form.family == Family::Lds && !is_natural && !self.is_misaligned {
             Err("its LDS address is not aligned")
@@ -99,8 +127,11 @@ fn locate(wave: &Wave, instr: &Instr, form: &MemoryForm, operands: &[usize], lan
         Family::Lds if instr.reads(Unit::M0) => (LDS, sum(operands), wave.get(Unit::M0, 0).into()),
         Family::Lds => (LDS, sum(operands), u64::MAX),
         Family::ScalarBuffer | Family::Buffer => {
-            let Some(at) = operands.iter().position(|&at| instr.reg(at).is_some_and(|reg| reg.width == 4)) else { return (SCRATCH, 0, 0) };
-            let (vector, descriptor, scalar) = (&operands[..at], instr.reg(operands[at]).map(|reg| reg.first), sum(&operands[at + 1..]));
+            let Some(at) = operands.iter().position(|&at| instr.reg(at).is_some_and(|reg| reg.width == 4)) else {
+                return (SCRATCH, 0, 0);
+            };
+            let (vector, descriptor, scalar) =
+                (&operands[..at], instr.reg(operands[at]).map(|reg| reg.first), sum(&operands[at + 1..]));
             let records = descriptor.map_or(0, |first| wave.get(first.plus(2), 0)).into();
             // Each descriptor, and each record of an indexed buffer, is a memory of its own.
             let (index, offset) = match form.mode {
@@ -108,7 +139,11 @@ fn locate(wave: &Wave, instr: &Instr, form: &MemoryForm, operands: &[usize], lan
                 mode if mode.contains("BOTHEN") => (sum(vector) & 0xffff_ffff, sum(vector) >> 32),
                 _ => (0, sum(vector)),
             };
-            if is_private { (SCRATCH, offset.wrapping_add(scalar), u64::MAX) } else { (mix(value(operands[at]), index) | 4, offset.wrapping_add(scalar), records) }
+            if is_private {
+                (SCRATCH, offset.wrapping_add(scalar), u64::MAX)
+            } else {
+                (mix(value(operands[at]), index) | 4, offset.wrapping_add(scalar), records)
+            }
         }
     }
 }

@@ -68,7 +68,8 @@ fn start<'a>(function: &'a Function, original: &Function, seed: u64, number: u64
 }
 
 fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits: &mut [u32]) -> Result<(), Difference> {
-    let mut runs = [(before, 0x1357_9bdf), (before, 0xeca8_6420), (after, 0x1357_9bdf)].map(|(code, junk)| start(code, before, seed, number, junk));
+    let mut runs = [(before, 0x1357_9bdf), (before, 0xeca8_6420), (after, 0x1357_9bdf)]
+        .map(|(code, junk)| start(code, before, seed, number, junk));
     runs[..2].iter_mut().for_each(|run| run.memory.is_original = true);
     let mut own_visits = vec![0; visits.len()];
     let mut block = BlockId::ENTRY;
@@ -86,28 +87,62 @@ fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits:
             return Ok(());
         }
         let differs = |at: usize| match (first.trace.get(at), new.trace.get(at)) {
-            (Some(old), Some(new)) => new.seen != old.seen && (new.seen.0 != old.seen.0 || old.seen == second.trace[at].seen),
+            (Some(old), Some(new)) => {
+                new.seen != old.seen && (new.seen.0 != old.seen.0 || old.seen == second.trace[at].seen)
+            }
             _ => true,
         };
-        if let Some(at) = new.trace.iter().position(|it| it.fault.is_some()).or((0..first.trace.len().max(new.trace.len())).find(|&at| differs(at))) {
-            return Err(describe(before, after, block, seed, first.trace.get(at), new.trace.get(at).or(new.trace.last())));
+        if let Some(at) = new.trace.iter().position(|it| it.fault.is_some()).or((0..first
+            .trace
+            .len()
+            .max(new.trace.len()))
+            .find(|&at| differs(at)))
+        {
+            return Err(describe(
+                before,
+                after,
+                block,
+                seed,
+                first.trace.get(at),
+                new.trace.get(at).or(new.trace.last()),
+            ));
         }
         visits[block.index()] += 1;
-        let steered = before.block(block).successors.iter().copied().min_by_key(|next| (own_visits[next.index()], visits[next.index()], mix(first.wave.seed, next.0.into())));
+        let steered =
+            before.block(block).successors.iter().copied().min_by_key(|next| {
+                (own_visits[next.index()], visits[next.index()], mix(first.wave.seed, next.0.into()))
+            });
         let Some(next) = (if exit.is_uniform && number > 0 { steered } else { exit.next }) else { break };
         block = next;
     }
     Ok(())
 }
 
-fn describe(before: &Function, after: &Function, block: BlockId, seed: u64, old: Option<&Observation>, new: Option<&Observation>) -> Difference {
+fn describe(
+    before: &Function,
+    after: &Function,
+    block: BlockId,
+    seed: u64,
+    old: Option<&Observation>,
+    new: Option<&Observation>,
+) -> Difference {
     let text = |function: &Function, at: Option<&Observation>| {
-        at.and_then(|at| function.block(block).instrs.get(at.position)).map_or("the end of the block".into(), ToString::to_string)
+        at.and_then(|at| function.block(block).instrs.get(at.position))
+            .map_or("the end of the block".into(), ToString::to_string)
     };
     let cause = match (old, new) {
         (_, Some(Observation { fault: Some(fault), .. })) => fault.to_string(),
-        (Some(old), Some(new)) if old.seen.0 == new.seen.0 => format!("{:#x} where the original has {:#x}", new.seen.1, old.seen.1),
+        (Some(old), Some(new)) if old.seen.0 == new.seen.0 => {
+            format!("{:#x} where the original has {:#x}", new.seen.1, old.seen.1)
+        }
         _ => format!("its address or order is not that of `{}`", text(before, old)),
     };
-    Difference { block, instr: text(after, new), unit: new.and_then(|it| it.unit), lane: new.map_or(0, |it| it.lane), cause, seed }
+    Difference {
+        block,
+        instr: text(after, new),
+        unit: new.and_then(|it| it.unit),
+        lane: new.map_or(0, |it| it.lane),
+        cause,
+        seed,
+    }
 }

@@ -52,7 +52,11 @@ impl Run<'_> {
             }
         }
         self.show_stores();
-        let last = code.instrs.iter().position(|instr| instr.opcode.info().terminator).unwrap_or(code.instrs.len().saturating_sub(1));
+        let last = code
+            .instrs
+            .iter()
+            .position(|instr| instr.opcode.info().terminator)
+            .unwrap_or(code.instrs.len().saturating_sub(1));
         self.observe((1, exit.next.map_or(u64::MAX, |next| next.0.into())), last, None, 0);
         exit
     }
@@ -83,7 +87,10 @@ impl Run<'_> {
     pub fn step(&mut self, instr: &Instr, position: usize) {
         let (wave, effect) = (&mut self.wave, instr.effect());
         let form = instr.opcode.memory_form().filter(|form| form.offsets(instr).is_some());
-        if vector::transfer(wave, instr, &self.function.context.reserved).or_else(|| scalar::execute(wave, instr)).is_some() {
+        if vector::transfer(wave, instr, &self.function.context.reserved)
+            .or_else(|| scalar::execute(wave, instr))
+            .is_some()
+        {
             return;
         }
         match (effect, form) {
@@ -93,10 +100,14 @@ impl Run<'_> {
                     self.trace.push(Observation { seen: (0, 0), position, unit: None, lane, fault: Some(cause) });
                 }
             }
-            (Effect::Load, None) => vector::execute(wave, instr, if instr.is_constant_load() { 0 } else { self.memory.epoch + 1 }),
+            (Effect::Load, None) => {
+                vector::execute(wave, instr, if instr.is_constant_load() { 0 } else { self.memory.epoch + 1 })
+            }
             (Effect::Store, None) => {
                 for lane in lanes(wave.exec()) {
-                    let all = (0..instr.opcode.info().operands.len()).map(|at| wave.source(instr, at, lane)).fold(mix_text(0, instr.name()), mix);
+                    let all = (0..instr.opcode.info().operands.len())
+                        .map(|at| wave.source(instr, at, lane))
+                        .fold(mix_text(0, instr.name()), mix);
                     self.memory.fresh.insert((lane, u64::MAX, all), (0, position, None));
                 }
             }
@@ -107,9 +118,17 @@ impl Run<'_> {
     fn ordered(&mut self, instr: &Instr, position: usize) {
         let (context, info, exec) = (&self.function.context, instr.opcode.info(), self.wave.exec());
         self.show_stores();
-        self.observe((mix_text(2, instr.name()), if instr.reads(Unit::EXEC_LO) { exec } else { 0 }), position, Some(Unit::EXEC_LO), 0);
-        let kept = context.callee_saved.iter().filter(|unit| unit.bank() == Bank::Sgpr && info.returns && !context.is_entry());
-        for (unit, number) in instr.uses().flat_map(|read| read.reg.units()).filter(|unit| !unit.is_exec()).chain(kept).zip(3..) {
+        self.observe(
+            (mix_text(2, instr.name()), if instr.reads(Unit::EXEC_LO) { exec } else { 0 }),
+            position,
+            Some(Unit::EXEC_LO),
+            0,
+        );
+        let kept =
+            context.callee_saved.iter().filter(|unit| unit.bank() == Bank::Sgpr && info.returns && !context.is_entry());
+        for (unit, number) in
+            instr.uses().flat_map(|read| read.reg.units()).filter(|unit| !unit.is_exec()).chain(kept).zip(3..)
+        {
             for lane in lanes(if unit.is_vector() { exec } else { 1 }) {
                 self.observe((number, self.wave.get(unit, lane).into()), position, Some(unit), lane);
             }
@@ -117,12 +136,18 @@ impl Run<'_> {
         let constants = instr.operands.iter().filter(|operand| operand.reg().is_none());
         self.observe((2, constants.map(|operand| self.wave.read(operand, 0)).fold(0, mix)), position, None, 0);
         self.memory.synchronize();
-        for unit in instr.clobbers().into_iter().flat_map(UnitSet::iter).filter(|&unit| !context.reserved.contains(unit)) {
+        for unit in
+            instr.clobbers().into_iter().flat_map(UnitSet::iter).filter(|&unit| !context.reserved.contains(unit))
+        {
             self.wave.forget(unit, exec);
         }
         for (unit, number) in instr.written_units().zip(0..).filter(|(unit, _)| !unit.is_exec()) {
             for lane in lanes(if unit.is_vector() { exec } else { 1 }) {
-                self.wave.set(unit, lane, mix(mix(self.wave.seed, self.memory.epoch), number << 6 | lane as u64) as u32);
+                self.wave.set(
+                    unit,
+                    lane,
+                    mix(mix(self.wave.seed, self.memory.epoch), number << 6 | lane as u64) as u32,
+                );
             }
         }
     }

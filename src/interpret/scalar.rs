@@ -11,16 +11,24 @@ pub fn execute(wave: &mut Wave, instr: &Instr) -> Option<()> {
     if let Some(kind) = name.strip_prefix("ENTER_STRICT_") {
         wave.write(instr.reg(0)?, 0, exec);
         wave.set_exec(if kind == "WQM" { whole_quads(exec) } else { u64::MAX });
+        wave.set(Unit::SCC, 0, 1);
         return Some(());
     } else if name.starts_with("EXIT_STRICT_") {
         wave.set_exec(a);
         return Some(());
     }
     let (operation, kind) = name.strip_prefix("S_")?.trim_end_matches("_IMM_PSEUDO").rsplit_once('_')?;
-    let bits: u32 = kind.get(1..).and_then(|bits| bits.parse().ok()).filter(|bits| [32, 64].contains(bits) && !kind.starts_with('F'))?;
+    let bits: u32 = kind
+        .get(1..)
+        .and_then(|bits| bits.parse().ok())
+        .filter(|bits| [32, 64].contains(bits) && !kind.starts_with('F'))?;
     let (is_signed, all) = (kind.starts_with('I'), u64::MAX >> (64 - bits));
-    let number = |value: u64| if is_signed { i128::from((value << (64 - bits)) as i64 >> (64 - bits)) } else { i128::from(value & all) };
-    let short = || instr.operands.iter().find_map(|it| it.imm()).map(|k| if is_signed { k as i16 as u64 } else { k as u16 as u64 });
+    let number = |value: u64| {
+        if is_signed { i128::from((value << (64 - bits)) as i64 >> (64 - bits)) } else { i128::from(value & all) }
+    };
+    let short = || {
+        instr.operands.iter().find_map(|it| it.imm()).map(|k| if is_signed { k as i16 as u64 } else { k as u16 as u64 })
+    };
     let (carry, shift) = (u64::from(wave.scc()), b as u32 % bits);
     let with_zero_flag = |value: u64| (Some(value & all), Some(value & all != 0));
     let overflows = |exact: i128| (Some(exact as u64), Some(number(exact as u64) != exact));

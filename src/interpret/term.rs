@@ -16,10 +16,15 @@ pub fn counterexample(equation: &Equation) -> Option<String> {
     (0..INSTANCES).find_map(|seed| {
         let mut instance = Instance { equation, seed, wave: &mut wave };
         let [from, to] = [&equation.from[0].ast, &equation.to.ast].map(|side| instance.evaluate(side, side.root()));
-        let variables = equation.from[0].vars().into_iter().map(|name| format!("{name} = {:#x}", instance.variable(name)));
-        let (Some((from, width)), Some((to, _))) = (from, to) else { return Some("it names an instruction with an effect".into()) };
+        let variables =
+            equation.from[0].vars().into_iter().map(|name| format!("{name} = {:#x}", instance.variable(name)));
+        let (Some((from, width)), Some((to, _))) = (from, to) else {
+            return Some("it names an instruction with an effect".into());
+        };
         let [from, to] = [from, to].map(|value| if width == 1 { value & 0xffff_ffff } else { value });
-        (from != to).then(|| format!("with {}, `from` gives {from:#x} and `to` gives {to:#x}", variables.collect::<Vec<_>>().join(", ")))
+        (from != to).then(|| {
+            format!("with {}, `from` gives {from:#x} and `to` gives {to:#x}", variables.collect::<Vec<_>>().join(", "))
+        })
     })
 }
 
@@ -33,10 +38,16 @@ impl Instance<'_> {
     fn variable(&self, name: egg::Var) -> u64 {
         let dword = |number| {
             let random = mix(mix_text(self.seed, &name.to_string()), number);
-            u64::from(if random % 2 == 0 { CORNERS[(random >> 8) as usize % CORNERS.len()] } else { (random >> 32) as u32 })
+            u64::from(if random % 2 == 0 {
+                CORNERS[(random >> 8) as usize % CORNERS.len()]
+            } else {
+                (random >> 32) as u32
+            })
         };
         let range = self.equation.conditions.iter().find_map(|condition| match *condition {
-            Condition::Within(other, low, high) if other == name && low <= high => Some((u64::from(low), u64::from(high))),
+            Condition::Within(other, low, high) if other == name && low <= high => {
+                Some((u64::from(low), u64::from(high)))
+            }
             _ => None,
         });
         range.map_or(dword(0) | dword(1) << 32, |(low, high)| low + dword(0) % (high - low + 1))

@@ -61,9 +61,14 @@ fn spelling(stem: &str) -> (String, bool, bool) {
         "NGE" => ("NLE", true),
         word => (word, false),
     };
-    let symmetric = "ADD ADDC ADD3 MUL MAD FMA MIN MAX MINIMUM MAXIMUM AND OR XOR XAD ABSDIFF EQ NE NEQ LG NLG O U F T TRU";
+    let symmetric =
+        "ADD ADDC ADD3 MUL MAD FMA MIN MAX MINIMUM MAXIMUM AND OR XOR XAD ABSDIFF EQ NE NEQ LG NLG O U F T TRU";
     words[at] = word;
-    (words[at..].join("_"), swaps, symmetric.split(' ').any(|it| it == word) && (word == "MUL" || !stem.contains("LEGACY")))
+    (
+        words[at..].join("_"),
+        swaps,
+        symmetric.split(' ').any(|it| it == word) && (word == "MUL" || !stem.contains("LEGACY")),
+    )
 }
 
 /// Runs any instruction that has no effect, or whose effect has been noted, with `salt` in its hash.
@@ -81,12 +86,16 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
     for (at, operand) in instr.operands.iter().enumerate() {
         let declared = info.operands.get(at);
         // What an instruction keeps of its result is no input to the lanes that it writes.
-        let is_idle = operand.reg().is_some_and(|it| it.def || it.implicit && (it.reg.first.is_exec() || instr.writes(it.reg.first) && it.reg.first.is_vector()));
+        let is_idle = operand.reg().is_some_and(|it| {
+            it.def || it.implicit && (it.reg.first.is_exec() || instr.writes(it.reg.first) && it.reg.first.is_vector())
+        });
         let read = |lane| if declared.is_some() { wave.source(instr, at, lane) } else { wave.read(operand, lane) };
         if declared.is_some_and(|it| it.is_modifiers()) {
             modifiers = read(0);
             has_fields |= modifiers != 0;
-        } else if declared.is_some_and(|it| !it.is_value()) && operand.reg().is_none() || operand.reg().is_some_and(|it| !it.def && it.reg == Reg::MODE) {
+        } else if declared.is_some_and(|it| !it.is_value()) && operand.reg().is_none()
+            || operand.reg().is_some_and(|it| !it.def && it.reg == Reg::MODE)
+        {
             has_fields |= *operand != Operand::Imm(0) && declared.is_some();
             let from_end = info.operands.len().saturating_sub(at) as u64;
             key ^= if *operand == Operand::Imm(0) { 0 } else { mix(from_end, read(0)) };
@@ -106,10 +115,15 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
     if let Some(operation) = integer(stem).filter(|_| is_vector && !has_fields) {
         lanes(active).for_each(|lane| results[lane] = operation([0, 1, 2].map(|at| source(at, lane))));
     } else if let [_, relation, kind @ ("U32" | "I32")] = stem.split('_').collect::<Vec<_>>()[..]
-        && is_compare && !wave.hashes_compares && compare(relation, 0, 0).is_some()
+        && is_compare
+        && !wave.hashes_compares
+        && compare(relation, 0, 0).is_some()
     {
         let number = |value: u64| if kind == "I32" { i128::from(value as i32) } else { i128::from(value) };
-        lanes(active).for_each(|lane| results[lane] = u128::from(compare(relation, number(source(0, lane)), number(source(1, lane))) == Some(true)) << 64);
+        lanes(active).for_each(|lane| {
+            results[lane] =
+                u128::from(compare(relation, number(source(0, lane)), number(source(1, lane))) == Some(true)) << 64
+        });
     } else {
         let (spelling, swaps, commutes) = spelling(stem);
         let key = mix_text(key, &spelling);
@@ -118,9 +132,13 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
             let (a, b) = (inputs.next().unwrap_or(0), inputs.next().unwrap_or(0));
             inputs.fold(if swaps || commutes && b < a { mix(mix(key, b), a) } else { mix(mix(key, a), b) }, mix)
         };
-        let visible = wave.quads.filter(|quads| quads.0 == exec && instr.opcode.is(Encoding::NeedsWholeQuads)).map_or(exec, |quads| quads.1);
+        let visible = wave
+            .quads
+            .filter(|quads| quads.0 == exec && instr.opcode.is(Encoding::NeedsWholeQuads))
+            .map_or(exec, |quads| quads.1);
         for lane in lanes(active) {
-            let across = if instr.opcode.crosses_lanes() && visible >> (lane ^ 1) & 1 != 0 { hash(lane ^ 1) } else { 0 };
+            let across =
+                if instr.opcode.crosses_lanes() && visible >> (lane ^ 1) & 1 != 0 { hash(lane ^ 1) } else { 0 };
             let value = mix(hash(lane), across);
             // Most lanes agree, so that some reach the deepest branches.
             results[lane] = u128::from(value) | u128::from((value % 4 == 0) == (key & 1 == 0)) << 64;
@@ -133,7 +151,9 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
             first if first.is_vector() => lanes(active).for_each(|lane| wave.write(def.reg, lane, value(lane))),
             first if first.is_exec() && is_compare => wave.set_exec(mask),
             Unit::SCC => wave.write(def.reg, 0, value(0) & 1),
-            _ if instr.opcode.is(Encoding::Valu) && (is_compare || number > 0) && def.reg != Reg::M0 => wave.write(def.reg, 0, mask),
+            _ if instr.opcode.is(Encoding::Valu) && (is_compare || number > 0) && def.reg != Reg::M0 => {
+                wave.write(def.reg, 0, mask)
+            }
             _ => wave.write(def.reg, 0, lanes(active).map(value).fold(0, mix)),
         }
     }
@@ -143,26 +163,34 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
 pub fn transfer(wave: &mut Wave, instr: &Instr, whole_wave: &crate::machine::UnitSet) -> Option<()> {
     let (exec, data) = (wave.exec(), instr.operands.first()?);
     let reg = data.reg()?.reg;
-    let lane_at = |wave: &Wave, at: usize| wave.read(&instr.operands[at], 0) as usize % if wave.is_wave64 { 64 } else { 32 };
+    let lane_at =
+        |wave: &Wave, at: usize| wave.read(&instr.operands[at], 0) as usize % if wave.is_wave64 { 64 } else { 32 };
     let dword = |wave: &Wave, from: &Operand, dword: usize, lane: usize| match from.reg() {
         Some(from) if !from.undef => wave.get(from.reg.first.plus(dword), lane),
         _ => wave.undefined,
     };
     match instr.name() {
-        "IMPLICIT_DEF" if reg.half.is_none() => reg.units().for_each(|unit| wave.forget(unit, if whole_wave.contains(unit) { u64::MAX } else { exec })),
+        "IMPLICIT_DEF" if reg.half.is_none() => {
+            reg.units().for_each(|unit| wave.forget(unit, if whole_wave.contains(unit) { u64::MAX } else { exec }))
+        }
         "IMPLICIT_DEF" => {}
         "COPY" | "AV_MOV_B32_IMM_PSEUDO" | "AV_MOV_B64_IMM_PSEUDO" => {
             for lane in lanes(if reg.first.is_vector() { exec } else { 1 }) {
                 if reg.width <= 2 {
                     wave.write(reg, lane, wave.read(&instr.operands[1], lane));
                 } else {
-                    let values: Vec<u32> = (0..reg.width.into()).map(|at| dword(wave, &instr.operands[1], at, lane)).collect();
+                    let values: Vec<u32> =
+                        (0..reg.width.into()).map(|at| dword(wave, &instr.operands[1], at, lane)).collect();
                     reg.units().zip(values).for_each(|(unit, value)| wave.set(unit, lane, value));
                 }
             }
         }
         "V_READFIRSTLANE_B32" | "V_READLANE_B32" | "SI_RESTORE_S32_FROM_VGPR" => {
-            let lane = if instr.sources().count() == 1 && instr.name().starts_with('V') { exec.trailing_zeros() as usize % 64 } else { lane_at(wave, 2) };
+            let lane = if instr.sources().count() == 1 && instr.name().starts_with('V') {
+                exec.trailing_zeros() as usize % 64
+            } else {
+                lane_at(wave, 2)
+            };
             // An inactive lane of an ordinary register belongs to a thread that is elsewhere.
             let is_defined = exec >> lane & 1 != 0 || whole_wave.contains(instr.reg(1)?.first);
             wave.set(reg.first, 0, if is_defined { dword(wave, &instr.operands[1], 0, lane) } else { wave.undefined });
@@ -176,7 +204,11 @@ pub fn transfer(wave: &mut Wave, instr: &Instr, whole_wave: &crate::machine::Uni
             for (at, unit) in reg.units().enumerate() {
                 let mut cell = wave.slots.get(&(slot, first + at)).copied().unwrap_or([wave.undefined; 64]);
                 for lane in lanes(exec) {
-                    if data.reg()?.def { wave.set(unit, lane, cell[lane]) } else { cell[lane] = dword(wave, data, at, lane) }
+                    if data.reg()?.def {
+                        wave.set(unit, lane, cell[lane])
+                    } else {
+                        cell[lane] = dword(wave, data, at, lane)
+                    }
                 }
                 wave.slots.insert((slot, first + at), cell);
             }

@@ -14,7 +14,9 @@ pub fn mix(a: u64, b: u64) -> u64 {
 }
 
 pub fn mix_text(key: u64, text: &str) -> u64 {
-    text.as_bytes().chunks(8).fold(key, |key, chunk| mix(key, chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))))
+    text.as_bytes()
+        .chunks(8)
+        .fold(key, |key, chunk| mix(key, chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))))
 }
 
 pub fn lanes(mask: u64) -> impl Iterator<Item = usize> {
@@ -65,7 +67,10 @@ impl Wave {
     }
 
     pub fn set(&mut self, unit: Unit, lane: usize, value: u32) {
-        *unit.index().checked_sub(256).map_or(&mut self.scalars[unit.index() % 256], |number| &mut self.vectors[number][lane]) = value;
+        *unit
+            .index()
+            .checked_sub(256)
+            .map_or(&mut self.scalars[unit.index() % 256], |number| &mut self.vectors[number][lane]) = value;
     }
 
     pub fn exec(&self) -> u64 {

@@ -66,6 +66,24 @@ impl Function {
         self.blocks.iter().flat_map(|block| &block.instrs)
     }
 
+    /// What the successors of a block list as live.
+    pub fn live_after(&self, id: BlockId) -> UnitSet {
+        let successors = self.block(id).successors.iter().filter_map(|next| self.blocks.get(next.index()));
+        successors.fold(UnitSet::default(), |all, next| all.union(&next.live_in))
+    }
+
+    /// What a block and, by their lists, its successors read before it is written.
+    pub fn live_before(&self, id: BlockId) -> UnitSet {
+        let mut live = self.live_after(id);
+        self.block(id)
+            .instrs
+            .iter()
+            .rev()
+            .filter(|instr| !instr.is_debug())
+            .for_each(|instr| instr.step_back(&mut live));
+        live
+    }
+
     /// Whether a block's branch on exec goes to `to` only if some thread is active.
     pub fn has_threads_on_edge(&self, from: BlockId, to: BlockId) -> bool {
         let branch = self.block(from).instrs.iter().find(|instr| instr.opcode.info().terminator);

@@ -100,8 +100,7 @@ type WireReg = (Reg, u8, Option<u8>);
 
 impl From<WireReg> for RegOperand {
     fn from((reg, bits, tied_to): WireReg) -> RegOperand {
-        let [def, implicit, undef, early_clobber, dead, kill] =
-            std::array::from_fn(|bit| bits >> bit & 1 != 0);
+        let [def, implicit, undef, early_clobber, dead, kill] = std::array::from_fn(|bit| bits >> bit & 1 != 0);
         RegOperand { reg, def, implicit, undef, early_clobber, dead, kill, tied_to }
     }
 }
@@ -250,6 +249,13 @@ impl Instr {
             Operand::Clobbers(units) => Some(&**units),
             _ => None,
         })
+    }
+
+    /// Turns the registers live after the instruction into those live before it.
+    pub fn step_back(&self, live: &mut UnitSet) {
+        self.written_units().for_each(|unit| live.remove(unit));
+        *live = self.clobbers().map_or(*live, |clobbered| live.without(clobbered));
+        live.extend(self.read_units());
     }
 
     pub fn is_debug(&self) -> bool {

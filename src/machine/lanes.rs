@@ -5,7 +5,7 @@
 //! is live wherever some thread needs it. Code that changes exec without such a branch hides a path.
 //! There a write keeps its old lanes for a reader that liveness does not see, and we say so.
 
-use super::{Function, Instr, Operand, Reg, RegOperand, Unit, UnitSet};
+use super::{BlockId, Function, Instr, Operand, Reg, RegOperand, Unit, UnitSet};
 use crate::opcode;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +41,21 @@ pub(super) fn mark_partial_writes(function: &mut Function) {
             if entering[next.index()].replace(joined) != Some(joined) {
                 work.insert(next.index());
             }
+        }
+    }
+    extend_live_ins(function);
+}
+
+/// LLVM took each such write for the start of a new value.
+fn extend_live_ins(function: &mut Function) {
+    let is_partial = |instr: &&Instr| instr.defs().any(|def| def.reg.half.is_none() && instr.keeps_part_of(def));
+    let kept: UnitSet =
+        function.instrs().filter(is_partial).flat_map(Instr::written_units).filter(|unit| unit.is_vector()).collect();
+    let mut changed = !kept.is_empty();
+    while std::mem::take(&mut changed) {
+        for id in function.block_ids().rev().filter(|&id| id != BlockId::ENTRY) {
+            let live = function.live_before(id).intersection(&kept).union(&function.block(id).live_in);
+            changed |= std::mem::replace(&mut function.blocks[id.index()].live_in, live) != live;
         }
     }
 }

@@ -24,7 +24,7 @@ pub use encoding::is_inline;
 pub use function::{Block, BlockId, Function, Slot, SlotId};
 pub use instr::{Access, AccessId, AddressSpace, Instr, InstrId, Operand, RegOperand};
 pub use memory::{Family, MemoryForm};
-pub use normalize::{end_of_vector_code, normalize};
+pub use normalize::{end_of_vector_code, normalize, normalize_rewrite};
 pub use opcode::{Encoding, Opcode, OpcodeInfo, OperandInfo, RegClass, TIMING_MODELS, Timing};
 pub use parse::ParseError;
 pub use reg::{Bank, Half, Reg, Unit, UnitSet};

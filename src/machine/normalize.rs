@@ -13,6 +13,16 @@ use crate::opcode;
 /// - a register that holds no value is never read, nor handed to a successor that lists it as
 ///   live: the use is `undef`, or an `IMPLICIT_DEF` comes first.
 pub fn normalize(function: &Function) -> Function {
+    normal_form(function, true)
+}
+
+/// As [`normalize`], for a rewrite that is checked against its original. Which of its writes may
+/// keep lanes follows from that original, not from how the rewrite handles exec.
+pub fn normalize_rewrite(function: &Function) -> Function {
+    normal_form(function, false)
+}
+
+fn normal_form(function: &Function, finds_partial_writes: bool) -> Function {
     let mut normal = function.clone();
     let context = &function.context;
     for block in &mut normal.blocks {
@@ -22,10 +32,13 @@ pub fn normalize(function: &Function) -> Function {
             name_hidden_state(instr, context);
         }
     }
-    mark_partial_writes(&mut normal);
+    if finds_partial_writes {
+        mark_partial_writes(&mut normal);
+    }
+    let live_ins: Vec<UnitSet> = normal.blocks.iter().map(|block| block.live_in).collect();
     let mut always_defined = context.reserved;
     always_defined.extend((108..256).map(Unit).filter(|&unit| unit != Unit::SCC));
-    for (block, original) in normal.blocks.iter_mut().zip(&function.blocks) {
+    for block in &mut normal.blocks {
         let mut defined = block.live_in.union(&always_defined);
         if !context.tracks_liveness {
             defined.extend((0..Unit::COUNT as u32).map(Unit));
@@ -41,8 +54,7 @@ pub fn normalize(function: &Function) -> Function {
             defined.extend(instr.defs().flat_map(|def| def.reg.units()));
             instrs.push(instr);
         }
-        let wanted =
-            original.successors.iter().fold(UnitSet::default(), |all, &next| all.union(&function.block(next).live_in));
+        let wanted = block.successors.iter().fold(UnitSet::default(), |all, &next| all.union(&live_ins[next.index()]));
         let missing = wanted.without(&defined);
         if !missing.is_empty() {
             let position = end_of_vector_code(&instrs);
@@ -112,7 +124,8 @@ fn define_uses(instr: &mut Instr, defined: &mut UnitSet, code: &mut Vec<Instr>) 
         if (reg.def && reg.reg.half.is_none()) || (!reg.def && reg.undef) {
             continue;
         }
-        if !reg.def && !reg.reg.units().any(|unit| defined.contains(unit)) {
+        let keeps_lanes = reg.implicit && reg.reg.first.is_vector();
+        if !reg.def && !keeps_lanes && !reg.reg.units().any(|unit| defined.contains(unit)) {
             reg.undef = true;
             continue;
         }
@@ -130,7 +143,8 @@ fn implicit_def(unit: Unit) -> Instr {
 pub fn end_of_vector_code(instrs: &[Instr]) -> usize {
     let branches = instrs.iter().position(|instr| instr.opcode.info().terminator).unwrap_or(instrs.len());
     let on_exec = instrs[branches..].iter().any(|instr| instr.name().starts_with("S_CBRANCH_EXEC"));
-    match instrs[..branches].iter().rposition(|instr| !instr.is_debug()) {
+    let is_vector = |instr: &Instr| !instr.is_debug() && instr.regs().any(|operand| operand.reg.first.is_vector());
+    match instrs[..branches].iter().rposition(|instr| instr.writes(Unit::EXEC_LO) || is_vector(instr)) {
         Some(last) if on_exec && instrs[last].writes(Unit::EXEC_LO) => last,
         _ => branches,
     }

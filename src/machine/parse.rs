@@ -79,14 +79,7 @@ impl Function {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for id in self.block_ids().rev() {
-                let successors = self.block(id).successors.iter().filter_map(|next| self.blocks.get(next.index()));
-                let mut live = successors.fold(UnitSet::default(), |all, next| all.union(&next.live_in));
-                for instr in self.block(id).instrs.iter().rev() {
-                    let whole = instr.defs().filter(|def| def.reg.half.is_none()).flat_map(|def| def.reg.units());
-                    live = live.without(&whole.collect()).without(instr.clobbers().unwrap_or(&UnitSet::default()));
-                    live.extend(instr.uses().flat_map(|read| read.reg.units()));
-                }
-                live = live.without(&self.context.reserved);
+                let live = self.live_before(id).without(&self.context.reserved);
                 changed |= std::mem::replace(&mut self.blocks[id.index()].live_in, live) != live;
             }
         }

@@ -5,6 +5,7 @@ use super::plan::{Candidate, Care, Plan, Problem};
 use super::{Effort, LeftAlone, Note, Outcome};
 use crate::bridge::{Compiler, Rewrite};
 use crate::cost::{Metrics, measure};
+use crate::rules::Tally;
 use crate::validate::validate;
 use std::time::Instant;
 
@@ -29,14 +30,15 @@ pub struct Contest<'a, 'c> {
     compiler: Option<&'c mut Compiler>,
     baseline: Metrics,
     best: Option<Entry<'a>>,
+    /// What the first search saw, for a function that stays as it is.
+    first_tally: Option<Tally<'a>>,
     /// The first thing that went wrong with any candidate.
     trouble: Option<LeftAlone>,
-    started: Instant,
 }
 
 impl<'a, 'c> Contest<'a, 'c> {
     pub fn new(problem: &'a Problem<'a>, compiler: Option<&'c mut Compiler>) -> Contest<'a, 'c> {
-        Contest { problem, compiler, baseline: Metrics::default(), best: None, trouble: None, started: Instant::now() }
+        Contest { problem, compiler, baseline: Metrics::default(), best: None, first_tally: None, trouble: None }
     }
 
     pub fn run(mut self) -> Outcome {
@@ -63,8 +65,7 @@ impl<'a, 'c> Contest<'a, 'c> {
                 2 => has_spills && self.best.is_none(),
                 _ => self.best.is_none(),
             };
-            if !is_wanted || step > 0 && problem.options.time_limit.is_some_and(|limit| self.started.elapsed() > limit)
-            {
+            if !is_wanted || step > 0 && problem.deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 continue;
             }
             plan.rounds = if thorough { plan.rounds } else { 1 };
@@ -72,6 +73,7 @@ impl<'a, 'c> Contest<'a, 'c> {
                 Ok(draft) => draft,
                 Err(cause) => return self.trouble = Some(LeftAlone::Unsupported(cause.into())),
             };
+            self.first_tally.get_or_insert_with(|| draft.tally.clone());
             let effort = if thorough { Care::Thorough } else { Care::Quick };
             if let Some(higher) = problem.climb(&draft, effort) {
                 self.enter(higher, true);
@@ -83,7 +85,10 @@ impl<'a, 'c> Contest<'a, 'c> {
                 self.enter(level, true);
             }
             if thorough
-                && self.best.as_ref().is_none_or(|best| best.metrics.cycles >= self.baseline.cycles && !self.has_gained())
+                && self
+                    .best
+                    .as_ref()
+                    .is_none_or(|best| best.metrics.cycles >= self.baseline.cycles && !self.has_gained())
                 && let Some(unordered) = problem.allocate(&draft, problem.waves(), Care::LeaveOrder)
             {
                 self.enter(unordered, false);
@@ -108,7 +113,9 @@ impl<'a, 'c> Contest<'a, 'c> {
                 }
             },
         };
-        if std::env::var("DBG").is_ok() { eprintln!("TRIAL {} keep={keep_order} {:?}\n  base {:?}", problem.original.name, metrics, self.baseline); } //DBG
+        if std::env::var("DBG").is_ok() {
+            eprintln!("TRIAL {} keep={keep_order} {:?}\n  base {:?}", problem.original.name, metrics, self.baseline);
+        } //DBG
         let (objective, baseline) = (problem.options.objective, &self.baseline);
         let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
         let leader = self.best.as_ref().map_or(baseline, |best| &best.metrics);
@@ -133,7 +140,21 @@ impl<'a, 'c> Contest<'a, 'c> {
             ..Outcome::default()
         };
         let Some(Entry { candidate, keep_order, metrics }) = self.best else {
-            return Outcome { left_alone: self.trouble.or(Some(LeftAlone::NoGain)), ..unchanged };
+            let mut notes =
+                self.first_tally.as_ref().map_or(Vec::new(), |tally| Note::of_events(problem.original, tally));
+            // The merges that were found and not taken are room for a better choice too.
+            let slack = self
+                .first_tally
+                .map(|tally| {
+                    tally
+                        .slack
+                        .iter()
+                        .map(|(&block, slack)| (block, slack + tally.merged.get(&block).unwrap_or(&0)))
+                        .collect()
+                })
+                .unwrap_or_default();
+            notes.retain(|note| note.blocked_by.is_some());
+            return Outcome { left_alone: self.trouble.or(Some(LeftAlone::NoGain)), notes, slack, ..unchanged };
         };
         let code = candidate.sealed();
         if let Some(Err(cause)) = self.compiler.map(|compiler| compiler.apply(Rewrite { function: &code, keep_order }))
@@ -141,6 +162,13 @@ impl<'a, 'c> Contest<'a, 'c> {
             return Outcome { left_alone: Some(LeftAlone::Failed(cause.to_string())), ..unchanged };
         }
         let notes = Note::of_events(problem.original, &candidate.tally);
-        Outcome { after: metrics, code: Some(candidate.code), rules: candidate.tally.uses(), notes, ..unchanged }
+        Outcome {
+            after: metrics,
+            code: Some(candidate.code),
+            rules: candidate.tally.uses(),
+            notes,
+            slack: candidate.tally.slack,
+            ..unchanged
+        }
     }
 }

@@ -1,11 +1,14 @@
 //! Optimizes one function: makes candidates, proves them, and keeps the best.
 
 mod contest;
+mod export;
 mod judge;
 mod options;
 mod outcome;
 mod plan;
 
+pub use export::Export;
+pub use judge::{is_worse, score};
 pub use options::{Effort, Objective, Options};
 pub use outcome::{LeftAlone, Note, Outcome};
 
@@ -37,7 +40,9 @@ fn problem<'a>(original: &'a Function, options: &'a Options, is_blind: bool) -> 
     if options.objective == Objective::Size {
         target.weights.size = 1.0;
     }
+    let deadline = options.time_limit.map(|limit| std::time::Instant::now() + limit);
     Ok(Problem {
+        deadline,
         occupancy: Occupancy::new(&target, original),
         usage: Usage::of(original),
         original,
@@ -52,8 +57,9 @@ fn problem<'a>(original: &'a Function, options: &'a Options, is_blind: bool) -> 
 pub fn unproved_candidates(function: &Function, options: &Options) -> Vec<Unproved> {
     let Ok(problem) = problem(function, options, false) else { return Vec::new() };
     let drafts = Plan::LADDER.into_iter().filter_map(|plan| problem.draft(plan).ok());
-    let candidates =
-        drafts.flat_map(|draft| [problem.allocate(&draft, problem.waves(), Care::Thorough), problem.climb(&draft, Care::Thorough)]);
+    let candidates = drafts.flat_map(|draft| {
+        [problem.allocate(&draft, problem.waves(), Care::Thorough), problem.climb(&draft, Care::Thorough)]
+    });
     candidates.flatten().map(|it| Unproved { rules: it.tally.uses(), code: it.code }).collect()
 }
 

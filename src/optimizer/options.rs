@@ -14,7 +14,7 @@ pub enum Effort {
     /// Several candidates, judged on final code
     #[default]
     Full,
-    /// As full, and a SAT solver proves or improves each block
+    /// As full, and a SAT solver proves or improves the merges
     Exact,
 }
 

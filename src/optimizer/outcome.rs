@@ -72,4 +72,7 @@ pub struct Outcome {
     /// How often each rule was used in `code`.
     pub rules: BTreeMap<String, u32>,
     pub notes: Vec<Note>,
+    /// With exact effort: for each block with a merge candidate, how many accesses a better choice
+    /// might still remove from `code`. Zero is a proof.
+    pub slack: BTreeMap<BlockId, u32>,
 }

@@ -1,6 +1,6 @@
 //! One way to run the search and the allocator, and the candidate that it gives.
 
-use super::{Objective, Options};
+use super::{Effort, Objective, Options};
 use crate::backend::{self, Allocation, Budget, STYLES, Style};
 use crate::cost::{Occupancy, Target, Usage};
 use crate::machine::{Function, Unit};
@@ -41,6 +41,7 @@ pub struct Problem<'a> {
     pub usage: Usage,
     /// No final code will be seen, so later passes must find the spare registers that they had.
     pub is_blind: bool,
+    pub deadline: Option<std::time::Instant>,
 }
 
 /// A program that only lacks registers.
@@ -95,8 +96,11 @@ impl<'a> Problem<'a> {
         search::arrange_m0(&mut program, alu + weights.m0, &mut tally);
         search::simplify(&mut program, target, policy(plan.rounds == 1), &mut tally);
         if plan.merge {
-            let appetite =
-                if self.options.objective == Objective::Memory { Appetite::Fewest } else { Appetite::Weighted };
+            let appetite = match (self.options.effort, self.options.objective) {
+                (Effort::Exact, _) => Appetite::Exact(self.deadline),
+                (_, Objective::Memory) => Appetite::Fewest,
+                _ => Appetite::Weighted,
+            };
             let limits = self.budget(&program, self.waves() + plan.spare_waves, self.usage.agprs).capacity;
             search::merge_accesses(&mut program, weights, appetite, limits, &mut tally);
             program.remove_dead_code();
@@ -118,7 +122,11 @@ impl<'a> Problem<'a> {
 
     /// None if the draft does not fit the registers of that occupancy.
     pub fn allocate(&self, draft: &Draft<'a>, waves: u32, care: Care) -> Option<Candidate<'a>> {
-        let styles: &[Style] = match care { Care::Thorough => &STYLES, Care::Quick => &STYLES[..1], Care::LeaveOrder => &[] };
+        let styles: &[Style] = match care {
+            Care::Thorough => &STYLES,
+            Care::Quick => &STYLES[..1],
+            Care::LeaveOrder => &[],
+        };
         let mut agprs = self.usage.agprs;
         if waves > self.waves() && agprs > 0 {
             agprs = agprs.min(backend::peak_pressure(&draft.program)[2] as u16);

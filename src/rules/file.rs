@@ -43,8 +43,10 @@ pub(super) fn parse(family: &str, text: &str, rules: &mut Vec<Rule>) -> Result<(
             (None, None) => builtin(&entry)?,
             _ => return Err(Fault::at(&entry.name, "a rule needs both `from` and `to`")),
         };
-        let when = entry.when.into_iter().map(Spanned::into_inner).collect();
-        rules.push(Rule { name: name.clone(), family: family.into(), when, kind });
+        let when: Vec<String> = entry.when.into_iter().map(Spanned::into_inner).collect();
+        let sides = [entry.from, entry.to].map(|side| side.map(Spanned::into_inner));
+        let definition = format!("{name} {sides:?} {when:?} {:?}", entry.max_gap);
+        rules.push(Rule { name: name.clone(), family: family.into(), when, definition, kind });
     }
     Ok(())
 }

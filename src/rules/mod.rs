@@ -44,6 +44,8 @@ pub struct Rule {
     pub family: String,
     /// Its side conditions, as written.
     pub when: Vec<String>,
+    /// All that its file says of it.
+    pub definition: String,
     pub kind: Kind,
 }
 

@@ -21,6 +21,10 @@ pub struct Tally<'a> {
     /// For each built-in rule that is on, its position in the set.
     builtins: Vec<Option<usize>>,
     counts: Vec<u32>,
+    /// For each block that the solver saw, how many accesses a better choice might still remove.
+    pub slack: BTreeMap<BlockId, u32>,
+    /// For the same blocks, how many accesses the choice removes.
+    pub merged: BTreeMap<BlockId, u32>,
     /// Kept only on request.
     pub events: Option<Vec<Event>>,
 }
@@ -33,7 +37,14 @@ impl<'a> Tally<'a> {
                 builtins[builtin as usize] = Some(position);
             }
         }
-        Tally { rules, builtins, counts: vec![0; rules.rules().len()], events: keep_events.then(Vec::new) }
+        Tally {
+            rules,
+            builtins,
+            slack: BTreeMap::new(),
+            merged: BTreeMap::new(),
+            counts: vec![0; rules.rules().len()],
+            events: keep_events.then(Vec::new),
+        }
     }
 
     pub fn position(&self, builtin: Builtin) -> Option<usize> {

@@ -75,7 +75,7 @@ pub fn extract(program: &mut Program, values: &mut Values, target: &Target, poli
             policy: Policy { is_last: policy.is_last && is_final, ..policy },
             derived: &derived,
             units: program.units,
-exec_prices: FxHashMap::default(),
+            exec_prices: FxHashMap::default(),
             scc_is_free: Vec::new(),
             active: FxHashMap::default(),
             spare: SmallVec::new(),

@@ -124,7 +124,8 @@ impl Masks {
             let explains = instr.opcode == opcode!("COPY")
                 || instr.opcode.gate().is_some()
                 || instr.opcode.is_compare()
-                || is_select(instr);
+                || is_select(instr)
+                || instr.name().contains("_STRICT_");
             if !explains && !is_first && !instr.writes(Unit::EXEC_LO) {
                 continue;
             }
@@ -156,6 +157,8 @@ impl Masks {
         };
         if instr.opcode == opcode!("COPY") {
             as_move(instr).and_then(|_| source(1))
+        } else if instr.name().contains("_STRICT_") {
+            if instr.name().starts_with("EXIT") { source(1) } else { exec.get(dword).copied() }
         } else if let Some(gate) = instr.opcode.gate() {
             let (a, b) = (source(1)?, source(instr.sources().last()?)?);
             self.apply(Gate(gate), a, b)

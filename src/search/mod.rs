@@ -1,6 +1,7 @@
 //! Rewrites a program into an equal and cheaper one, before it has registers.
 
 mod branches;
+mod export;
 mod extract;
 mod fuse;
 mod m0;
@@ -14,10 +15,11 @@ mod saturate;
 mod terms;
 mod values;
 
+pub use export::{GraphNode, block_graph};
 pub use extract::Policy;
 pub use fuse::fuse_exec_writes;
 pub use m0::arrange_m0;
-pub use merge::{Appetite, merge_accesses};
+pub use merge::{Appetite, Cover, merge_accesses, merge_problems};
 pub use moves::join_moves;
 
 use crate::cost::Target;

@@ -114,7 +114,10 @@ impl Extractor<'_> {
                         Bank::Vgpr => class.vgpr,
                         Bank::Agpr => false,
                         Bank::Sgpr => class.sgpr && (class.vcc || !Reg::VCC.overlaps(to)),
-                        Bank::Special => opcode.is(crate::machine::Encoding::Salu) && (to == Reg::M0 || class.exec && opcode.gate().is_some()),
+                        Bank::Special => {
+                            opcode.is(crate::machine::Encoding::Salu)
+                                && (to == Reg::M0 || class.exec && opcode.gate().is_some())
+                        }
                     };
                     (fits && width(0) == to.width).then_some(Operand::write(to))?
                 }

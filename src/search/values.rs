@@ -248,9 +248,12 @@ impl Values {
                     masks.map(|read| self.names.read_at(block, position, instr, read.reg)).collect()
                 }
                 Some(_) => Vec::new(),
-                None => {
-                    names.iter().map(|&name| self.names.inputs(name)?.iter().copied().min()).collect::<Option<_>>().into_iter().collect()
-                }
+                None => names
+                    .iter()
+                    .map(|&name| self.names.inputs(name)?.iter().copied().min())
+                    .collect::<Option<_>>()
+                    .into_iter()
+                    .collect(),
             };
             ancestors.extend(inputs);
         }

@@ -177,7 +177,7 @@ impl Joins {
                                 && !states[members[0].0].is_per_thread(members[0].1) =>
                         {
                             // The members come in order, so the first is a register of the original.
- Assumption::Collects(u8::from(states[0].is_wave64 && members[0].1.0 % 2 == 1))
+                            Assumption::Collects(u8::from(states[0].is_wave64 && members[0].1.0 % 2 == 1))
                         }
                         _ => Assumption::Nothing,
                     };

@@ -72,7 +72,7 @@ impl<'a> Walk<'a, '_> {
 
         let inputs: Inputs = (0..instr.operands.len()).map(|at| self.input(state, instr, original, at)).collect();
         let mut outcome = Ok(());
-        let results = match cells {
+        let mut results: Args = match cells {
             Some(cells) if instr.opcode.info().may_store || instr.opcode == opcode!("SI_SPILL_S32_TO_VGPR") => {
                 let (data, lanes) = if instr.spill_cell().is_some() { (0, exec) } else { (1, ALL_LANES) };
                 for (&cell, &term) in cells.iter().zip(&inputs[data]) {
@@ -88,6 +88,12 @@ impl<'a> Walk<'a, '_> {
                 Args::new()
             }),
         };
+        // These are no ordinary moves only because nothing may pass them.
+        if instr.name().starts_with("EXIT_STRICT") {
+            results.clone_from(&inputs[1]);
+        } else if instr.name().starts_with("ENTER_STRICT") {
+            results.iter_mut().zip(exec).take(1 + usize::from(is_wave64)).for_each(|(result, old)| *result = old);
+        }
         if instr.opcode.reads_inactive_lanes() && instr.spill_lane().is_none() {
             outcome = outcome.and(self.check_lane_sources(state, instr, &inputs));
         }
@@ -314,6 +320,7 @@ impl<'a> Walk<'a, '_> {
         let is_exec = |at: usize| instr.reg(at).is_some_and(|reg| reg.first.is_exec());
         address
             .extend((first_field..inputs.len()).filter(|&at| !is_exec(at)).flat_map(|at| inputs[at].iter().copied()));
+        let own = address.first().copied();
         let place = terms.make(Head::Apply(kind), address);
         let base =
             if form.is_scalar() { place } else { terms.make(Head::List, [place, state.exec()[0], state.exec()[1]]) };
@@ -326,7 +333,6 @@ impl<'a> Walk<'a, '_> {
                 results.push(self.pass.terms.make(Head::List, [place, field]));
                 continue;
             }
-            let own = form.address(instr).first().map(|&at| inputs[at][0]);
             let parts: Args = [base, field].into_iter().chain(data.next()).collect();
             let key = self.pass.terms.make(Head::List, parts.iter().copied());
             let inputs = own.into_iter().chain(parts.into_iter().skip(1)).chain(state.exec()).collect();

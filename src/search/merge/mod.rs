@@ -1,6 +1,9 @@
 //! Merges loads and stores. A merged access gets a new tuple, and copies that coalescing removes.
 
+mod cover;
+mod exact;
 mod plan;
+pub use cover::Cover;
 mod runs;
 
 use crate::backend::{BANKS, Groups};
@@ -12,6 +15,8 @@ use crate::rules::{Builtin, Tally};
 use plan::Merge;
 use runs::Run;
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Instant;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Appetite {
@@ -19,6 +24,8 @@ pub enum Appetite {
     Weighted,
     /// Merges for the fewest accesses, whatever copies it takes.
     Fewest,
+    /// The same, and a solver improves or proves the choice. It gives up at this time, if there is one.
+    Exact(Option<Instant>),
 }
 
 struct Merger<'a, 'r> {
@@ -36,16 +43,14 @@ struct Merger<'a, 'r> {
     preceded: BTreeMap<(BlockId, usize), Vec<Instr>>,
 }
 
-/// No merge makes more than `limits` registers live, unless it adds next to nothing. Returns
-/// whether the code changed.
+/// No merge makes more than `limits` registers live, or more than are live there already.
 pub fn merge_accesses(
     program: &mut Program,
     weights: &Weights,
     appetite: Appetite,
     limits: [i32; 3],
     tally: &mut Tally,
-) -> bool {
-    let mut changed = false;
+) {
     // Apart, since a rising load and a sinking store could pass each other unseen.
     for stores in [false, true] {
         if program
@@ -62,23 +67,9 @@ pub fn merge_accesses(
         if runs.is_empty() {
             continue;
         }
-        let intervals = Intervals::new(program, &liveness);
-        let mut merger = Merger {
-            program,
-            weights,
-            appetite,
-            tally,
-            groups: Groups::new(program),
-            pressure: BANKS.map(|bank| Peaks::new(intervals.pressure(bank).into_iter())),
-            intervals,
-            limits,
-            units: program.units,
-            replaced: BTreeMap::new(),
-            preceded: BTreeMap::new(),
-        };
+        let mut merger = Merger::new(program, &liveness, weights, appetite, limits, tally);
         runs.iter().for_each(|run| merger.merge_run(run));
         let Merger { mut replaced, mut preceded, units, .. } = merger;
-        changed |= !replaced.is_empty();
         for block in program.code.block_ids() {
             for (position, instr) in std::mem::take(program.instrs_mut(block)).into_iter().enumerate() {
                 program.instrs_mut(block).extend(preceded.remove(&(block, position)).into_iter().flatten());
@@ -90,18 +81,63 @@ pub fn merge_accesses(
         }
         program.units = units;
     }
-    changed
 }
 
-impl Merger<'_, '_> {
+/// The choices that `Appetite::Exact` makes for the accesses that start in a block, without their registers.
+pub fn merge_problems(program: &Program, weights: &Weights, block: BlockId, tally: &mut Tally) -> Vec<Cover> {
+    let liveness = Liveness::new(program);
+    let names = Names::new(program, &liveness);
+    let runs: Vec<Run> =
+        [false, true].into_iter().flat_map(|stores| runs::find_runs(program, &names, stores, tally)).collect();
+    let merger = Merger::new(program, &liveness, weights, Appetite::Fewest, [0; 3], tally);
+    runs.iter()
+        .filter(|run| run.members[0].block == block)
+        .map(|run| exact::cover(run, &merger.candidates(run)))
+        .collect()
+}
+
+impl<'a, 'r> Merger<'a, 'r> {
+    fn new(
+        program: &'a Program,
+        liveness: &Liveness,
+        weights: &'a Weights,
+        appetite: Appetite,
+        limits: [i32; 3],
+        tally: &'a mut Tally<'r>,
+    ) -> Merger<'a, 'r> {
+        let intervals = Intervals::new(program, liveness);
+        Merger {
+            program,
+            weights,
+            appetite,
+            tally,
+            groups: Groups::new(program),
+            pressure: BANKS.map(|bank| Peaks::new(intervals.pressure(bank).into_iter())),
+            intervals,
+            limits,
+            units: program.units,
+            replaced: BTreeMap::new(),
+            preceded: BTreeMap::new(),
+        }
+    }
+
     fn merge_run(&mut self, run: &Run) {
-        let mut left: Vec<usize> = (0..run.members.len()).collect();
-        left.sort_by_key(|&at| (run.members[at].start, run.members[at].end()));
+        let mut merges = self.choose(run);
+        if let Appetite::Exact(limit) = self.appetite {
+            merges = self.improve(run, merges, limit);
+        }
+        merges.iter().for_each(|merge| self.emit(run, merge));
+    }
+
+    /// Good merges, with their registers reserved.
+    fn choose(&mut self, run: &Run) -> Vec<Merge> {
+        let (mut left, mut chosen) = (run.by_offset(), Vec::new());
         let mut work = if self.tally.is_on(runs::rule_for(&run.form)) { vec![left.clone()] } else { Vec::new() };
         while let Some(members) = work.pop() {
             for merge in self.widest(run, &members) {
-                if self.commit(run, &merge) {
+                if self.reserve(run, &merge) {
                     left.retain(|at| !merge.members.contains(at));
+                    chosen.push(merge);
                 } else if merge.members.len() > 2 {
                     // The members on each side of the longest wait may still fit.
                     let mut in_order = merge.members.clone();
@@ -110,12 +146,18 @@ impl Merger<'_, '_> {
                     let cut = in_order.windows(2).max_by_key(distance).expect("there are several")[1];
                     let (early, late) = merge.members.iter().partition(|&&at| at < cut);
                     work.extend([early, late]);
+                } else {
+                    self.missed(run, &merge.members, merge.rule, "registers-free");
                 }
             }
         }
-        if run.form.family == Family::Lds {
-            self.pairs(run, &left).iter().for_each(|merge| _ = self.commit(run, merge));
+        for merge in if run.form.family == Family::Lds { self.pairs(run, &left) } else { Vec::new() } {
+            match self.reserve(run, &merge) {
+                true => chosen.push(merge),
+                false => self.missed(run, &merge.members, merge.rule, "registers-free"),
+            }
         }
+        chosen
     }
 
     fn point(&self, run: &Run, at: usize) -> usize {
@@ -129,34 +171,43 @@ impl Merger<'_, '_> {
         }
     }
 
-    /// Takes the registers for a merge, if they are free.
-    fn reserve(&mut self, run: &Run, merge: &Merge) -> bool {
-        let (anchor, bank) = (self.point(run, merge.anchor), run.members[0].data[0].bank() as usize);
+    /// Where a merge keeps more registers live than its members did, and how many.
+    fn stretches(&self, run: &Run, merge: &Merge) -> Vec<(Range<usize>, i32)> {
+        let anchor = self.point(run, merge.anchor);
         let stretch = |&at: &usize| {
             (
                 anchor.min(self.point(run, at)) + 1..anchor.max(self.point(run, at)) + 1,
                 run.members[at].data.len() as i32,
             )
         };
-        let mut stretches: Vec<_> = merge.members.iter().map(stretch).collect();
-        let gap = merge.width() as i32 - stretches.iter().map(|it| it.1).sum::<i32>();
+        let mut stretches: Vec<_> = merge.members.iter().map(stretch).filter(|it| !it.0.is_empty()).collect();
+        let gap = merge.width() as i32 - merge.members.iter().map(|&at| run.members[at].data.len() as i32).sum::<i32>();
         stretches.push((anchor + 1..anchor + 2, gap.max(0)));
-        let all = stretches.iter().fold(anchor..anchor, |all, it| all.start.min(it.0.start)..all.end.max(it.0.end));
-        let pressure = &mut self.pressure[bank];
-        let limit = self.limits[bank].max(pressure.peak(all.clone()));
-        stretches.iter().for_each(|(points, width)| pressure.add(points.clone(), *width));
-        let fits = pressure.peak(all) <= limit;
-        stretches.iter().filter(|_| !fits).for_each(|(points, width)| pressure.add(points.clone(), -width));
+        stretches
+    }
+
+    /// Takes the registers for a merge, if they are free.
+    fn reserve(&mut self, run: &Run, merge: &Merge) -> bool {
+        let (stretches, bank) = (self.stretches(run, merge), run.members[0].data[0].bank() as usize);
+        let all =
+            stretches.iter().fold(stretches[0].0.clone(), |all, it| all.start.min(it.0.start)..all.end.max(it.0.end));
+        let limit = self.limits[bank].max(self.pressure[bank].peak(all.clone()));
+        stretches.into_iter().for_each(|(points, width)| self.pressure[bank].add(points, width));
+        let fits = self.pressure[bank].peak(all) <= limit;
+        if !fits {
+            self.release(run, merge);
+        }
         fits
     }
 
-    fn commit(&mut self, run: &Run, merge: &Merge) -> bool {
+    fn release(&mut self, run: &Run, merge: &Merge) {
+        let bank = run.members[0].data[0].bank() as usize;
+        self.stretches(run, merge).into_iter().for_each(|(points, width)| self.pressure[bank].add(points, -width));
+    }
+
+    fn emit(&mut self, run: &Run, merge: &Merge) {
         let (program, form, anchor) = (self.program, &merge.form, &run.members[merge.anchor]);
-        let Some(opcode) = form.opcode(form.is_scalar() && program.context().xnack()) else { return false };
-        if !self.reserve(run, merge) {
-            self.missed(run, &merge.members, merge.rule, "registers-free");
-            return false;
-        }
+        let Some(opcode) = form.opcode(form.is_scalar() && program.context().xnack()) else { return };
         // The two halves of an LDS pair store need not be neighbours.
         let apart = form.store && form.pair_stride.is_some();
         let width = if apart { form.dwords } else { merge.width() as u8 };
@@ -209,8 +260,7 @@ impl Merger<'_, '_> {
         let place = if form.store { &mut self.replaced } else { &mut self.preceded };
         place.entry((anchor.block, anchor.position)).or_default().extend(code);
         let origins = merge.members.iter().map(|&at| run.members[at].instr(program).origin);
-        self.tally.note(merge.rule, anchor.block, origins, Ok(merge.saved.min(1e3)));
-        true
+        self.tally.note(merge.rule, anchor.block, origins, Ok(merge.saved % plan::FEWEST));
     }
 
     /// Points `base` at a new register, and returns the addition that fills it.

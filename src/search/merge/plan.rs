@@ -9,6 +9,9 @@ use std::ops::Range;
 /// Two bytes this close lie in the same page or in neighbouring ones.
 const PAGE: i64 = 4096;
 
+/// What an access weighs when only their number counts.
+pub const FEWEST: f64 = 1e4;
+
 /// One new access.
 #[derive(Clone)]
 pub struct Merge {
@@ -61,7 +64,7 @@ impl Merger<'_, '_> {
         chain.filter_map(|end| best[end].2.clone()).collect()
     }
 
-    fn window(&self, run: &Run, chosen: &[usize]) -> Result<Merge, &'static str> {
+    pub fn window(&self, run: &Run, chosen: &[usize]) -> Result<Merge, &'static str> {
         let members = || chosen.iter().map(|&at| &run.members[at]);
         let (low, high) = (run.members[chosen[0]].start, members().map(Member::end).max().unwrap_or(0));
         let used = members()
@@ -163,7 +166,7 @@ impl Merger<'_, '_> {
     /// The loads and stores that go, less the copies and the dead registers that it takes.
     fn gain(&self, run: &Run, merge: &Merge, gap: f64) -> f64 {
         let weights = self.weights;
-        let memory = if self.appetite == Appetite::Fewest { 1000.0 } else { weights.memory };
+        let memory = if self.appetite == Appetite::Weighted { weights.memory } else { FEWEST + weights.memory };
         let (alu, access) = (weights.instruction + weights.latency, weights.instruction + weights.latency + memory);
         let copies = |member: &Member| {
             let (first, width) = (member.data[0], member.data.len());
@@ -213,7 +216,7 @@ impl Merger<'_, '_> {
         merges
     }
 
-    fn pair(&self, run: &Run, chosen: [usize; 2], dwords: u8, rule: Builtin) -> Option<Merge> {
+    pub fn pair(&self, run: &Run, chosen: [usize; 2], dwords: u8, rule: Builtin) -> Option<Merge> {
         let starts = chosen.map(|at| run.members[at].start);
         // A base that is a multiple of 1024 further can serve other pairs too.
         let bases = if rule == Builtin::RebaseLds { [starts[0] / 1024 * 1024, starts[0]] } else { [0; 2] };

@@ -41,6 +41,15 @@ pub struct Run {
     pub members: Vec<Member>,
 }
 
+impl Run {
+    /// The positions of the members, by ascending offset.
+    pub fn by_offset(&self) -> Vec<usize> {
+        let mut positions: Vec<usize> = (0..self.members.len()).collect();
+        positions.sort_by_key(|&at| (self.members[at].start, self.members[at].end()));
+        positions
+    }
+}
+
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     kind: (Family, &'static str, Bank, bool),
