@@ -1,7 +1,7 @@
 //! The registers that a function may use at a given occupancy.
 
 use super::dag::{BANKS, PerBank};
-use crate::cost::{Occupancy, Usage};
+use crate::cost::Occupancy;
 use crate::machine::{Bank, Function, Instr, Unit, UnitSet};
 use crate::program::Program;
 
@@ -13,19 +13,19 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// With `ceiling`, no register above those is used either.
+    /// Frame lowering may need a few more registers; `leave_spares` keeps those below the step too.
     pub fn new(
         original: &Function,
         program: &Program,
         occupancy: &Occupancy,
         waves: u32,
         agprs: u16,
-        ceiling: Option<Usage>,
+        leave_spares: bool,
     ) -> Budget {
         let context = program.context();
         let mut limits = [occupancy.sgpr_limit(waves), occupancy.vgpr_limit(waves, agprs), agprs];
-        if let Some(usage) = ceiling {
-            limits = [limits[0].min(usage.sgprs), limits[1].min(usage.vgprs), limits[2]];
+        if leave_spares {
+            limits = [limits[0].saturating_sub(4), limits[1].saturating_sub(2), limits[2]];
         }
         // Frame lowering moves whole-wave VGPRs and the scratch descriptor down into free registers.
         let named: UnitSet = original.instrs().flat_map(Instr::regs).flat_map(|operand| operand.reg.units()).collect();

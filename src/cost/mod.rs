@@ -8,8 +8,6 @@ mod occupancy;
 mod pipeline;
 mod pseudo;
 mod target;
-#[cfg(test)]
-mod tests;
 mod usage;
 mod waits;
 

@@ -40,7 +40,7 @@ pub fn execute(wave: &mut Wave, instr: &Instr) -> Option<()> {
         }
         ("CMP", relation) => (None, Some(compare(relation, number(a), number(b))?)),
         ("CMPK", relation) => (None, Some(compare(relation, number(a), number(short()?))?)),
-        ("MOV", "") => (Some(a), None),
+        ("MOV", "") => (Some(wave.read(&instr.operands[1], 0)), None),
         ("MOVK", "") => (Some(short()?), None),
         ("CSELECT", "") => (Some(if wave.scc() { a } else { b }), None),
         ("ADD", "") if bits == 32 => overflows(number(a) + number(b)),

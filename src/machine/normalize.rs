@@ -98,7 +98,7 @@ fn name_hidden_state(instr: &mut Instr, context: &Context) {
     let unknown = matches!(instr.effect(), Effect::Ordered | Effect::Wall) && !info.branch && !ends_wave;
     let copies_lanes = instr.opcode == opcode!("COPY") && instr.defs().any(|def| def.reg.first.is_vector());
     // Up to gfx8, M0 limits the flat accesses that reach LDS, in this function or in another.
-    let limits_lds = context.generation() <= 8 && (foreign || instr.opcode.is(Encoding::Flat));
+    let limits_lds = context.generation() <= 8 && (foreign && !(info.returns && context.is_entry()) || instr.opcode.is(Encoding::Flat));
     let reads = [
         (Reg::EXEC, foreign || unknown || copies_lanes),
         (Reg::M0, limits_lds || info.call || instr.is_opaque()),

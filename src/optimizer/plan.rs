@@ -39,7 +39,7 @@ pub struct Problem<'a> {
     pub target: Target,
     pub occupancy: Occupancy,
     pub usage: Usage,
-    /// No final code will be seen, so later passes must find the spare registers that they had.
+    /// No final code will be seen, so later passes must be left some spare registers.
     pub is_blind: bool,
     pub deadline: Option<std::time::Instant>,
 }
@@ -74,8 +74,8 @@ impl<'a> Problem<'a> {
     }
 
     pub fn budget(&self, program: &Program, waves: u32, agprs: u16) -> Budget {
-        let needs_spares = self.is_blind && (program.has_calls || !self.original.slots.is_empty());
-        Budget::new(self.original, program, &self.occupancy, waves, agprs, needs_spares.then_some(self.usage))
+        let needs_spares = self.is_blind && (program.has_calls || !program.code.slots.is_empty());
+        Budget::new(self.original, program, &self.occupancy, waves, agprs, needs_spares)
     }
 
     pub fn draft(&'a self, plan: Plan) -> Result<Draft<'a>, &'static str> {

@@ -15,6 +15,7 @@ use crate::rules::{Builtin, Op, Tally};
 use egg::Id;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// How extraction chooses.
 #[derive(Clone, Copy)]
@@ -57,8 +58,8 @@ pub struct Extractor<'a> {
 /// What became of each instruction.
 struct Pass {
     program: Program,
-    /// For each old instruction, where its last new one stands.
-    positions: Vec<Vec<Option<usize>>>,
+    /// For each old instruction, where its new ones stand.
+    positions: Vec<Vec<Range<usize>>>,
     changes: Vec<(BlockId, usize, Option<InstrId>, Option<usize>, f64)>,
 }
 
@@ -83,13 +84,13 @@ pub fn extract(program: &mut Program, values: &mut Values, target: &Target, poli
         };
         let pass = extractor.run(survivors.as_deref());
         let needed = pass.program.needed_instrs();
-        let survives = |(positions, needed): (&Vec<Option<usize>>, &Vec<bool>)| {
-            positions.iter().map(|position| position.is_some_and(|at| needed[at])).collect()
+        let survives = |(positions, needed): (&Vec<Range<usize>>, &Vec<bool>)| {
+            positions.iter().map(|position| needed[position.clone()].contains(&true)).collect()
         };
         let survived: Vec<Vec<bool>> = pass.positions.iter().zip(&needed).map(survives).collect();
         if is_final {
             for &(block, position, origin, rule, saved) in &pass.changes {
-                if survived[block.index()][position] || pass.positions[block.index()][position].is_none() {
+                if survived[block.index()][position] || pass.positions[block.index()][position].is_empty() {
                     tally.record(rule, block, [origin], Ok(saved));
                 }
             }
@@ -126,7 +127,7 @@ impl Extractor<'_> {
                     }
                     None => code.push(instr.clone()),
                 }
-                pass.positions[block.index()].push((code.len() > first).then(|| code.len() - 1));
+                pass.positions[block.index()].push(first..code.len());
                 let is_paid = survivors.map_or(program.is_root(instr), |all| all[block.index()][position]);
                 self.record(position, instr, &code[first..], is_other_term, if is_paid { 0.0 } else { cost });
             }

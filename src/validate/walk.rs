@@ -222,7 +222,8 @@ impl<'a> Walk<'a, '_> {
             Some(form) => return self.access(state, original, form, inputs),
             None if instr.is_constant_load() => {
                 let (exec, loaded) = (state.exec(), apply(&mut self.pass.terms, instr, inputs, instr.opcode));
-                let base = self.pass.terms.make(Head::List, [loaded, exec[0], exec[1]]);
+                let lanes = exec.into_iter().filter(|_| instr.reads(Unit::EXEC_LO));
+let base = self.pass.terms.make(Head::List, [loaded].into_iter().chain(lanes));
                 self.pass
                     .footprints
                     .add(Footprint { instr: original, block: self.block, base, offsets: Vec::new() }, self.is_original);

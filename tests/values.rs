@@ -1,0 +1,133 @@
+//! The rules of `rewrites/values.toml`, `spill.toml` and `schedule.toml`.
+
+mod common;
+
+use common::{assert_count, optimized_with, parse};
+use std::sync::Arc;
+use wavesat::machine::{Function, Unit};
+use wavesat::optimizer::Options;
+
+const SPILL: &str = "SI_SPILL_V32_SAVE v1, stack.0, s32, 0 :: store private 4";
+const RELOAD: &str = "v1 = SI_SPILL_V32_RESTORE stack.0, s32, 0 :: load private 4";
+
+fn within(vgprs: u16, mut function: Function) -> String {
+    Arc::make_mut(&mut function.context).reserved.extend((vgprs..256).map(Unit::vgpr));
+    optimized_with(&function, &Options::default())
+}
+
+#[test]
+fn a_value_is_reused_only_where_every_thread_has_it() {
+    let (first, again) = ("v2 = V_MUL_F32_e32 v0, v1; OUT v2", "v3 = V_MUL_F32_e32 v1, v0; OUT v3");
+    assert_count("gfx900", &format!("{first}; {again}"), "V_MUL", 1);
+    assert_count("gfx900", &format!("{first}; S_SETREG_IMM32_B32_mode 3, 2177; {again}"), "V_MUL", 2);
+    assert_count("gfx900", &format!("bb.0: ->bb.1 ->bb.2; S_CBRANCH_SCC1 bb.2; bb.1: ->bb.2; {first}; bb.2:; {again}"), "V_MUL", 2);
+    assert_count("gfx900", &format!("{first}; exec = S_WQM_B64 exec; {again}"), "V_MUL", 2);
+}
+
+#[test]
+fn a_scalar_is_not_read_after_the_loop_in_place_of_each_threads_copy() {
+    let code = "bb.0: ->bb.1; s[2:3] = S_MOV_B64 0
+        bb.1: ->bb.1 ->bb.2; s4 = S_ADD_I32 s4, 1; v1 = COPY s4; vcc = V_CMP_LT_U32_e64 v1, v0; s[2:3] = S_OR_B64 vcc, s[2:3]
+        exec = S_ANDN2_B64 exec, s[2:3]; S_CBRANCH_EXECNZ bb.1; bb.2:; exec = S_OR_B64 exec, s[2:3]; v2 = V_NOT_B32_e32 v1; OUT v2";
+    assert_count("gfx900", code, "COPY s4", 1);
+}
+
+#[test]
+fn operands_take_what_their_generation_allows() {
+    let scalars = "v1 = COPY s0; v2 = V_MUL_F32_e32 s1, v1; OUT v2";
+    assert_count("gfx1030", scalars, "COPY", 0);
+    assert_count("gfx900", scalars, "COPY", 1);
+    let literal = "v1 = V_MOV_B32_e32 1000; v2 = V_BFI_B32_e64 v0, v1, v3; OUT v2";
+    assert_count("gfx1030", literal, "V_MOV", 0);
+    assert_count("gfx900", literal, "V_MOV", 1);
+    assert_count("gfx900", "v1 = V_MOV_B32_e32 1000; v2 = V_SUB_F32_e32 v0, v1; OUT v2", "V_SUBREV_F32_e32 1000", 1);
+}
+
+#[test]
+fn constants_enter_a_multiply_add() {
+    let addend = "v2 = V_MOV_B32_e32 1078530011; v2 = V_MAC_F32_e32 v0, v1, v2; OUT v2";
+    assert_count("gfx900", addend, "V_MADAK_F32", 1);
+    assert_count("gfx1030", &addend.replace("MAC", "FMAC"), "V_FMA_F32", 1);
+    assert_count("gfx900", "v2 = V_MOV_B32_e32 1078530011; v2 = V_MAD_F32_e64 0, v0, 0, v2, 0, v1; OUT v2", "V_MADMK_F32", 1);
+    assert_count("gfx900", "v2 = V_MAD_F32_e64 0, v0, 0, v2, 0, v1; OUT v2", "V_MAD_F32", 1);
+}
+
+#[test]
+fn an_array_index_is_one_multiply_add() {
+    let code = |high: &str, shift: &str| {
+        format!(
+            "v1 = {high}; {shift}; v2 = COPY s1; v0, vcc = V_ADD_CO_U32_e64 s0, v0; v1, vcc = V_ADDC_U32_e64 v2, v1, vcc
+             v0 = GLOBAL_LOAD_DWORD v[0:1] :: load global 4; OUT v0"
+        )
+    };
+    let shift = |by: u32| format!("v[0:1] = V_LSHLREV_B64_e64 {by}, v[0:1]");
+    for (high, product) in [("V_MOV_B32_e32 0", "V_MAD_U64_U32"), ("V_ASHRREV_I32_e32 31, v0", "V_MAD_I64_I32")] {
+        assert_count("gfx900", &code(high, &shift(2)), &format!("{product}_e64"), 1);
+        assert_count("gfx1100-wave64", &code(high, &shift(2)), &format!("{product}_gfx11"), 1);
+        assert_count("gfx1201-wave64", &code(high, &shift(2).replace("B64", "B64_pseudo")), &format!("{product}_e64"), 1);
+        assert_count("gfx900", &code(high, &shift(31)), "V_MAD", 0);
+    }
+    assert_count("gfx900", &code("V_ASHRREV_I32_e32 31, v0", ""), "V_MAD_I64_I32", 1);
+    assert_count("gfx1030-wave64", &code("V_ASHRREV_I32_e32 31, v0", ""), "V_MAD", 0);
+    assert_count("gfx900", &code("V_ASHRREV_I32_e32 30, v0", &shift(2)), "V_MAD", 0);
+}
+
+#[test]
+fn copies_go_unless_both_values_are_needed_or_a_tuple_is_misaligned() {
+    let code = |last: &str| format!("v3 = V_NOT_B32_e32 v0; v4 = COPY v3; v4 = V_MAC_F32_e32 v1, v2, v4; OUT v4 {last}");
+    let mut options = Options::default();
+    options.rules.disable("mac-is-mad").unwrap();
+    let copies = |cpu, code: &str| optimized_with(&parse(cpu, code), &options).matches("COPY").count();
+    assert_eq!((copies("gfx900", &code("v1")), copies("gfx900", &code("v3"))), (0, 1));
+    let shifted = "v[4:7] = GLOBAL_LOAD_DWORDX4 v[0:1] :: load global 16; v[2:3] = COPY v[5:6]; GLOBAL_STORE_DWORDX2 v[0:1], v[2:3] :: store global 8";
+    assert_eq!((copies("gfx900", shifted), copies("gfx90a", shifted).min(1)), (0, 1));
+}
+
+#[test]
+fn two_moves_into_a_pair_become_one() {
+    let code = |moves: &str| format!("{moves}; GLOBAL_STORE_DWORD_SADDR v0, v1, s[2:3] :: store global 4");
+    assert_count("gfx900", &code("s2 = S_MOV_B32 4096; s3 = S_MOV_B32 0"), "S_MOV_B64 4096", 1);
+    assert_count("gfx900", &code("s2 = S_MOV_B32 s5; s3 = S_MOV_B32 s6"), "S_MOV_B32", 2);
+    assert_count("gfx900", &code("s2 = S_MOV_B32 4096; s3 = S_MOV_B32 1"), "S_MOV_B32", 2);
+}
+
+#[test]
+fn a_needless_spill_goes_with_its_slot() {
+    let code = format!("{SPILL}; v1 = V_NOT_B32_e32 v0; OUT v1; {RELOAD}; OUT v1");
+    assert_count("gfx900", &code, "stack", 0);
+    // Its address is taken, so something else may read it.
+    assert_count("gfx900", &format!("{code}; v2 = V_MOV_B32_e32 stack.0; OUT v2"), "SI_SPILL", 2);
+}
+
+#[test]
+fn a_value_stays_out_of_registers_that_a_call_destroys() {
+    let code = format!("v1 = V_NOT_B32_e32 v0; {SPILL}; s[30:31] = SI_CALL s[38:39], @f, <clobbers>; {RELOAD}; OUT v1");
+    assert_count("gfx900", &code, "v40 = V_NOT", 1);
+    assert_eq!(within(40, parse("gfx900", &code)).matches("SI_SPILL").count(), 2);
+}
+
+#[test]
+fn a_constant_is_made_again_where_another_value_would_be_spilled() {
+    let code = |value: &str| format!("v1 = {value}; OUT v1; {SPILL}; v[0:3] = GLOBAL_LOAD_DWORDX4 v[2:3] :: load global 16 volatile; OUT v0 v1 v2 v3; {RELOAD}; OUT v1");
+    assert_eq!(within(4, parse("gfx900", &code("V_MOV_B32_e32 1000"))).matches("SI_SPILL").count(), 0);
+    assert_eq!(within(4, parse("gfx900", &code("V_NOT_B32_e32 v0"))).matches("SI_SPILL").count(), 2);
+}
+
+#[test]
+fn a_better_order_needs_no_spill() {
+    let code = format!("v1 = V_NOT_B32_e32 v0; {SPILL}; v1 = V_BFREV_B32_e32 v0; v2 = V_FFBH_U32_e32 v0; OUT v0 v1 v2; {RELOAD}; v1 = V_MUL_F32_e32 v1, v0; OUT v1");
+    assert_eq!(within(3, parse("gfx900", &code)).matches("SI_SPILL").count(), 0);
+}
+
+#[test]
+fn loads_start_early_but_pass_no_store_that_may_alias() {
+    let code = |between: &str| {
+        format!("v4 = GLOBAL_LOAD_DWORD v[0:1] :: load global 4; v4 = V_NOT_B32_e32 v4; {between}; v5 = GLOBAL_LOAD_DWORD v[2:3] :: load global 4; OUT v4 v5")
+    };
+    let is_early = |code: &str| {
+        let after = optimized_with(&parse("gfx900", code), &Options::default());
+        after.rfind("GLOBAL_LOAD") < after.find("V_NOT")
+    };
+    assert!(is_early(&code("DS_WRITE_B32_gfx9 v6, v4 :: store lds 4")));
+    assert!(!is_early(&code("GLOBAL_STORE_DWORD v[6:7], v4 :: store global 4")));
+}
