@@ -103,7 +103,7 @@ impl DagBuilder {
                 dag.values[value as usize].live_out = self.live.contains(unit);
             }
         }
-        self.touched.clear();
+        self.touched.reset(&[]);
         dag.order_effects(program, instrs);
         dag
     }

@@ -1,8 +1,9 @@
 //! Brings pressure under a limit by taking values out of registers between their uses. An evicted
 //! value is computed or loaded again where it is next read, or comes back from a cell.
 
+use super::Allocation;
 use super::remat::Recipes;
-use crate::cost::{Target, Weights};
+use crate::cost::Weights;
 use crate::machine::{Bank, BlockId, Instr, Operand, Reg, Unit, end_of_vector_code};
 use crate::opcode;
 use crate::program::{CELLS, Intervals, Liveness, Point, Program, fresh};
@@ -54,6 +55,7 @@ struct Evictor<'a> {
     /// The heads of the loops that have such a point.
     crowded_loops: FxHashSet<BlockId>,
     pieces: Vec<Piece>,
+    thrift: f64,
 }
 
 /// `excess` tells by how much each point is over the limit. None if no eviction can be enough. A recipe
@@ -63,15 +65,18 @@ pub fn evict(
     (liveness, intervals): (&Liveness, &Intervals),
     bank: Bank,
     excess: &[i32],
-    may_spill: bool,
-    target: &Target,
+    allocation: &Allocation,
 ) -> Option<Evicted> {
+    let (target, lifted) = (allocation.target, allocation.lifted);
+    let may_spill =
+        allocation.may_spill && if bank == Bank::Sgpr { !lifted.carriers.is_empty() } else { !lifted.slots.is_empty() };
     let (crowded, excess): (Vec<Point>, _) =
         (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
     let mut blocks: Vec<BlockId> = crowded.iter().map(|&point| intervals.locate(program, point).0).collect();
     blocks.dedup();
     let crowded_loops = blocks.iter().flat_map(|&block| program.cfg.loops(block)).collect();
-    let mut evictor = Evictor { program, intervals, crowded, excess, crowded_loops, pieces: Vec::new() };
+    let mut evictor =
+        Evictor { program, intervals, crowded, excess, crowded_loops, pieces: Vec::new(), thrift: allocation.thrift };
     evictor.find_pieces(&Recipes::new(program, liveness, intervals), bank, may_spill, &target.weights);
     evictor.choose()?;
     let mut evicted = Evicted::default();
@@ -162,7 +167,7 @@ impl Evictor<'_> {
                 continue;
             }
             let writes = touches.iter().filter(|touch| touch.1 == Touch::Write && !self.is_undefined_at(touch.0));
-            let stores: f64 = writes.map(|touch| with_size(self.frequency(touch.0))).sum();
+            let stores: f64 = writes.map(|touch| self.frequency(touch.0) + self.thrift).sum();
             self.add_loop_entries(first, &mut touches);
             let (store_cost, reload_cost) = match &recipe {
                 Some(recipe) if recipe.accesses.is_empty() => (0.0, weights.instruction + weights.latency),
@@ -225,7 +230,7 @@ impl Evictor<'_> {
                     // It is read again by way of a back edge.
                     _ => self.frequency(self.crowded[points[0].start]),
                 };
-                gaps.push(Gap { piece: number, points, frequency: with_size(frequency) });
+                gaps.push(Gap { piece: number, points, frequency: frequency + self.thrift });
             }
         }
         gaps
@@ -307,9 +312,4 @@ impl Evictor<'_> {
         sites.dedup();
         sites
     }
-}
-
-/// Even code that never runs takes room.
-fn with_size(frequency: f64) -> f64 {
-    frequency + 0.5
 }

@@ -37,8 +37,11 @@ pub struct Allocation<'a> {
     pub budget: Budget,
     /// Whether values may go to scratch and lanes, as far as the original did so.
     pub may_spill: bool,
+    /// What a spill or reload costs for being in the code at all, in executions of the entry block.
+    pub thrift: f64,
     pub styles: &'a [Style],
-    pub colouring_attempts: usize,
+    /// Gives up early on a budget that is hard to meet.
+    pub is_hasty: bool,
 }
 
 impl Allocation<'_> {
@@ -61,16 +64,13 @@ impl Allocation<'_> {
             if tally.is_on(Builtin::HideLatency) && !self.styles.is_empty() {
                 latency::hide_latency(&mut attempt, self.target, limits, self.styles);
             }
-            match colour::colour(&mut attempt, &self.budget.allowed, self.colouring_attempts) {
+            match colour::colour(&mut attempt, &self.budget.allowed, if self.is_hasty { 5 } else { 9 }) {
                 Ok(()) => {
                     tally.count(Builtin::HideLatency, (!self.styles.is_empty()).into());
                     cells::assign_cells(&mut attempt, self.lifted)?;
                     return Some(emit::emit(attempt));
                 }
                 Err(bank) => {
-                    if std::env::var("DBG").is_ok() {
-                        eprintln!("colour fails {bank:?} {limits:?}");
-                    } //DBG
                     failures[bank as usize] += 1;
                     SLACK.get(failures[bank as usize])?;
                 }
@@ -85,23 +85,22 @@ impl Allocation<'_> {
             let intervals = Intervals::new(program, &liveness);
             let pressure = BANKS.map(|bank| self.pressure(program, &intervals, bank));
             let peaks = pressure.each_ref().map(|points| points.iter().copied().max().unwrap_or(0));
-            if std::env::var("DBG").is_ok() {
-                eprintln!("relieve {round} {peaks:?} {limits:?} {}", program.code.instrs().count());
-            } //DBG
             // Making a VGPR again may keep an SGPR alive, so SGPRs come last.
             let Some(bank) = (0..3).rev().find(|&bank| peaks[bank] > limits[bank].max(0)) else { return Some(peaks) };
-            if round == 0 && tally.is_on(Builtin::ReducePressure) {
+            // Order and recomputation seldom free more than this.
+            let is_far = |bank: usize| peaks[bank] > limits[bank] + limits[bank] / 4 + 4;
+            if self.is_hasty && !self.may_spill && (0..3).any(is_far) {
+                return None;
+            } else if round == 0 && tally.is_on(Builtin::ReducePressure) {
                 frugal::reduce_pressure(program, limits);
                 tally.count(Builtin::ReducePressure, 1);
                 continue;
             }
-            let has_cells = if bank == 0 { !self.lifted.carriers.is_empty() } else { !self.lifted.slots.is_empty() };
             if !tally.is_on(Builtin::Evict) {
                 return None;
             }
             let excess: Vec<i32> = pressure[bank].iter().map(|live| live - limits[bank].max(0)).collect();
-            let (analyses, may_spill) = ((&liveness, &intervals), self.may_spill && has_cells);
-            let evicted = evict::evict(program, analyses, BANKS[bank], &excess, may_spill, self.target)?;
+            let evicted = evict::evict(program, (&liveness, &intervals), BANKS[bank], &excess, self)?;
             tally.count(Builtin::Evict, evicted.recomputed + evicted.spilled);
         }
         None

@@ -60,7 +60,8 @@ pub fn compare(before: &Function, after: &Function, seeds: std::ops::Range<u64>)
 
 fn start<'a>(function: &'a Function, original: &Function, seed: u64, number: u64, undefined: u32) -> Run<'a> {
     let context = &original.context;
-    let inputs = original.blocks[0].live_in.union(&context.reserved).union(&context.callee_saved);
+    let mut inputs = original.blocks[0].live_in.union(&context.reserved).union(&context.callee_saved);
+    inputs.extend((108..256).map(Unit));
     let mut wave = Wave::new(&inputs, context.wave64(), mix(seed, number), undefined);
     wave.hashes_compares = number > 0;
     wave.set_exec(if number % 3 == 1 { mix(wave.seed, 1) | 1 << (seed % 32) } else { u64::MAX });

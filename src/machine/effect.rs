@@ -58,9 +58,11 @@ fn effect(opcode: Opcode) -> Effect {
     let is_mask_logic = name.contains("_SAVEEXEC_") || name.contains("_WREXEC_");
     if matches!(name, "COPY" | "IMPLICIT_DEF" | "SI_PC_ADD_REL_OFFSET") || is_mask_logic {
         Effect::Pure
-    } else if opcode.is(Encoding::Export) || starts(&["S_BARRIER", "ATOMIC_FENCE", "WAVE_BARRIER"]) {
+    } else if opcode.is(Encoding::Export)
+        || starts(&["S_BARRIER", "ATOMIC_FENCE", "WAVE_BARRIER", "ENTER_STRICT", "EXIT_STRICT"])
+    {
         Effect::Ordered
-    } else if info.terminator || pins_registers(opcode) || name.contains("_STRICT_") || name.contains("TIME") {
+    } else if info.terminator || pins_registers(opcode) || name.contains("TIME") {
         Effect::Wall
     } else if is_memory(opcode) && (info.may_load || info.may_store) {
         let is_plain = !info.side_effects || opcode.is(Encoding::Spill);

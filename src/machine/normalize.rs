@@ -3,12 +3,14 @@
 use super::lanes::mark_partial_writes;
 use super::{Context, Effect, Encoding, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet};
 use crate::opcode;
+use std::sync::Arc;
 
 /// Returns the same program in the form that the optimizer and the checks read:
 ///
 /// - `_term` opcodes are their ordinary twins, and `KILL` is gone;
 /// - implicit operands that only mark a tuple as live are gone;
 /// - an instruction names the hidden state that it reads and writes: exec, M0, SCC and MODE;
+/// - a VGPR that holds spilled SGPRs is reserved;
 /// - a vector write whose old lanes may be read later also reads its destination;
 /// - a register that holds no value is never read, nor handed to a successor that lists it as
 ///   live: the use is `undef`, or an `IMPLICIT_DEF` comes first.
@@ -24,7 +26,11 @@ pub fn normalize_rewrite(function: &Function) -> Function {
 
 fn normal_form(function: &Function, finds_partial_writes: bool) -> Function {
     let mut normal = function.clone();
-    let context = &function.context;
+    let carriers: UnitSet = function.instrs().filter_map(Instr::spill_lane).map(|lane| lane.0).collect();
+    if !carriers.without(&function.context.reserved).is_empty() {
+        Arc::make_mut(&mut normal.context).reserved.extend(carriers.iter());
+    }
+    let context = &normal.context.clone();
     for block in &mut normal.blocks {
         block.instrs.retain(|instr| instr.opcode != opcode!("KILL"));
         for instr in &mut block.instrs {
@@ -98,7 +104,8 @@ fn name_hidden_state(instr: &mut Instr, context: &Context) {
     let unknown = matches!(instr.effect(), Effect::Ordered | Effect::Wall) && !info.branch && !ends_wave;
     let copies_lanes = instr.opcode == opcode!("COPY") && instr.defs().any(|def| def.reg.first.is_vector());
     // Up to gfx8, M0 limits the flat accesses that reach LDS, in this function or in another.
-    let limits_lds = context.generation() <= 8 && (foreign && !(info.returns && context.is_entry()) || instr.opcode.is(Encoding::Flat));
+    let limits_lds = context.generation() <= 8
+        && (foreign && !(info.returns && context.is_entry()) || instr.opcode.is(Encoding::Flat));
     let reads = [
         (Reg::EXEC, foreign || unknown || copies_lanes),
         (Reg::M0, limits_lds || info.call || instr.is_opaque()),

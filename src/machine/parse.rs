@@ -102,7 +102,9 @@ fn kernel_context(cpu: &str) -> Context {
         ("xnack-support", generation == 9),
         ("inv-2pi-inline-imm", generation >= 8),
         ("gfx90a-insts", ["gfx90a", "gfx942"].contains(&cpu)),
-        ("vop3-literal", generation >= 10),
+        ("gfx940-insts", cpu == "gfx942"),
+        ("gfx10-3-insts", generation >= 10),
+        ("vopd", generation >= 11),
     ];
     context.features.extend(features.iter().filter(|feature| feature.1).map(|feature| feature.0.into()));
     context

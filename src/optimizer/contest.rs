@@ -4,7 +4,7 @@ use super::judge::{is_worse, score};
 use super::plan::{Candidate, Care, Plan, Problem};
 use super::{Effort, LeftAlone, Note, Outcome};
 use crate::bridge::{Compiler, Rewrite};
-use crate::cost::{Metrics, measure};
+use crate::cost::{Metrics, Usage, measure};
 use crate::rules::Tally;
 use crate::validate::validate;
 use std::time::Instant;
@@ -12,12 +12,15 @@ use std::time::Instant;
 impl Plan {
     /// From bold to careful.
     pub const LADDER: [Plan; 4] = [
-        Plan { unspill: true, reach: u32::MAX, spare_waves: 0, merge: true, rounds: 2 },
-        Plan { unspill: true, reach: 48, spare_waves: 1, merge: true, rounds: 1 },
-        Plan { unspill: false, reach: 48, spare_waves: 0, merge: true, rounds: 1 },
-        Plan { unspill: false, reach: 4, spare_waves: 0, merge: false, rounds: 1 },
+        Plan { unspill: true, reach: u32::MAX, spare_waves: 0, thrift: 2.0, merge: true, rounds: 2 },
+        Plan { unspill: true, reach: 48, spare_waves: 1, thrift: 1000.0, merge: true, rounds: 1 },
+        Plan { unspill: false, reach: 48, spare_waves: 0, thrift: 2.0, merge: true, rounds: 1 },
+        Plan { unspill: false, reach: 4, spare_waves: 0, thrift: 2.0, merge: false, rounds: 1 },
     ];
 }
+
+/// A candidate with more waves must be this fast, or one with the old waves is tried beside it.
+const FAST: f64 = 0.9;
 
 struct Entry<'a> {
     candidate: Candidate<'a>,
@@ -60,8 +63,13 @@ impl<'a, 'c> Contest<'a, 'c> {
         let thorough = problem.options.effort != Effort::Quick;
         let has_spills = problem.original.instrs().any(|instr| instr.name().starts_with("SI_SPILL"));
         for (step, mut plan) in Plan::LADDER.into_iter().enumerate() {
+            let smaller = Usage { vgprs: problem.usage.vgprs * 7 / 8, ..problem.usage };
+            let is_near_step = !self.has_gained() && problem.occupancy.waves(smaller) > problem.waves();
             let is_wanted = match step {
-                1 => self.best.as_ref().is_none_or(|best| thorough && best.metrics.spills > 0 && has_spills),
+                1 => self
+                    .best
+                    .as_ref()
+                    .is_none_or(|best| thorough && (best.metrics.spills > 0 && has_spills || is_near_step)),
                 2 => has_spills && self.best.is_none(),
                 _ => self.best.is_none(),
             };
@@ -75,11 +83,14 @@ impl<'a, 'c> Contest<'a, 'c> {
             };
             self.first_tally.get_or_insert_with(|| draft.tally.clone());
             let effort = if thorough { Care::Thorough } else { Care::Quick };
-            if let Some(higher) = problem.climb(&draft, effort) {
+            if let Some(higher) = (!self.has_gained() && step < 2).then(|| problem.climb(&draft, effort)).flatten() {
                 self.enter(higher, true);
             }
-            let is_slow = self.best.as_ref().is_none_or(|best| thorough && best.metrics.cycles > self.baseline.cycles);
-            if (is_slow || thorough && has_spills && !self.has_gained())
+            let is_slow = self
+                .best
+                .as_ref()
+                .is_none_or(|best| thorough && best.metrics.cycles as f64 > FAST * self.baseline.cycles as f64);
+            if (is_slow && (step == 0 || self.best.is_none()) || thorough && has_spills && !self.has_gained())
                 && let Some(level) = problem.allocate(&draft, problem.waves(), effort)
             {
                 self.enter(level, true);
@@ -113,9 +124,6 @@ impl<'a, 'c> Contest<'a, 'c> {
                 }
             },
         };
-        if std::env::var("DBG").is_ok() {
-            eprintln!("TRIAL {} keep={keep_order} {:?}\n  base {:?}", problem.original.name, metrics, self.baseline);
-        } //DBG
         let (objective, baseline) = (problem.options.objective, &self.baseline);
         let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
         let leader = self.best.as_ref().map_or(baseline, |best| &best.metrics);

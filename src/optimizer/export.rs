@@ -23,6 +23,7 @@ impl Export {
         let mut tally = Tally::new(&options.rules, false);
         let (nodes, roots) = block_graph(&program, &target, block, &tally);
         simplify(&mut program, &target, Policy { reach: u32::MAX, first_match: false, is_last: false }, &mut tally);
+        program.split_webs();
         Ok(Export { nodes, roots, merges: merge_problems(&program, &target.weights, block, &mut tally) })
     }
 

@@ -18,6 +18,8 @@ pub struct Plan {
     /// The occupancy whose registers merging may fill, beyond the original's.
     pub spare_waves: u32,
     pub merge: bool,
+    /// See [`Allocation::thrift`].
+    pub thrift: f64,
     /// How often the e-graph is built.
     pub rounds: u8,
 }
@@ -49,6 +51,7 @@ pub struct Draft<'a> {
     pub program: Program,
     pub lifted: Lifted,
     pub tally: Tally<'a>,
+    thrift: f64,
 }
 
 /// New code, normalized and not yet proved.
@@ -101,9 +104,9 @@ impl<'a> Problem<'a> {
                 (_, Objective::Memory) => Appetite::Fewest,
                 _ => Appetite::Weighted,
             };
+            program.split_webs();
             let limits = self.budget(&program, self.waves() + plan.spare_waves, self.usage.agprs).capacity;
             search::merge_accesses(&mut program, weights, appetite, limits, &mut tally);
-            program.remove_dead_code();
         }
         for round in 2..=plan.rounds {
             program.split_webs();
@@ -117,7 +120,7 @@ impl<'a> Problem<'a> {
         if tally.is_on(Builtin::JoinMoves) {
             search::join_moves(&mut program, alu, &mut tally);
         }
-        Ok(Draft { program, lifted, tally })
+        Ok(Draft { program, lifted, tally, thrift: plan.thrift })
     }
 
     /// None if the draft does not fit the registers of that occupancy.
@@ -137,7 +140,8 @@ impl<'a> Problem<'a> {
             budget: self.budget(&draft.program, waves, agprs),
             may_spill: waves <= self.waves(),
             styles,
-            colouring_attempts: if care == Care::Quick { 5 } else { 9 },
+            is_hasty: care == Care::Quick,
+            thrift: draft.thrift,
         };
         let mut tally = draft.tally.clone();
         let code = allocation.run(&draft.program, &mut tally)?;

@@ -2,7 +2,6 @@
 
 use super::{Program, as_move};
 use crate::machine::{BlockId, Instr, Operand, Unit};
-use std::collections::BTreeSet;
 
 /// A set of units with constant-time changes, and iteration in the time of its size.
 pub struct UnitList {
@@ -46,8 +45,10 @@ impl UnitList {
         &self.members
     }
 
-    pub fn clear(&mut self) {
-        self.members.clear();
+    /// The units must be distinct.
+    pub fn reset(&mut self, units: &[Unit]) {
+        units.clone_into(&mut self.members);
+        units.iter().zip(0..).for_each(|(unit, position)| self.positions[unit.index()] = position);
     }
 }
 
@@ -70,18 +71,20 @@ impl Liveness {
         let cfg = &program.cfg;
         let mut liveness = Liveness { live_in: vec![Vec::new(); program.code.blocks.len()] };
         let mut live = UnitList::new(program.units);
-        let mut work: BTreeSet<u32> = (0..cfg.order().len() as u32).collect();
-        while let Some(rank) = work.pop_last() {
-            let block = cfg.order()[rank as usize];
-            liveness.at_end(program, block, &mut live);
-            for instr in program.instrs(block).iter().rev() {
-                if !skip_needless || is_needed(program, instr, &live) {
-                    step_back(program, instr, &mut live);
+        // Whole sweeps, since going back to a loop's end at each change would repeat its inner loops.
+        let mut is_due = vec![true; program.code.blocks.len()];
+        while is_due.contains(&true) {
+            for &block in cfg.order().iter().rev() {
+                if !std::mem::take(&mut is_due[block.index()]) {
+                    continue;
                 }
-            }
-            if live.members().len() != liveness.live_in[block.index()].len() {
-                liveness.live_in[block.index()] = live.members().to_vec();
-                work.extend(cfg.predecessors(block).iter().map(|&from| cfg.rank(from)));
+                liveness.walk_back(program, block, &mut live, |_, instr, live| {
+                    !skip_needless || is_needed(program, instr, live)
+                });
+                if live.members().len() != liveness.live_in[block.index()].len() {
+                    live.members().clone_into(&mut liveness.live_in[block.index()]);
+                    cfg.predecessors(block).iter().for_each(|from| is_due[from.index()] = true);
+                }
             }
         }
         liveness
@@ -93,10 +96,9 @@ impl Liveness {
 
     /// Sets `live` to what is live at the end of the block.
     pub fn at_end(&self, program: &Program, block: BlockId, live: &mut UnitList) {
-        live.clear();
-        for &next in program.cfg.successors(block) {
-            self.live_in(next).iter().for_each(|&unit| _ = live.insert(unit));
-        }
+        let mut successors = program.cfg.successors(block).iter().map(|&next| self.live_in(next));
+        live.reset(successors.next().unwrap_or_default());
+        successors.flatten().for_each(|&unit| _ = live.insert(unit));
     }
 
     /// Shows `visit` each instruction of the block, last first, with what is live after it. It

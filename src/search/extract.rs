@@ -225,6 +225,13 @@ impl Extractor<'_> {
             .filter(|last| as_move(last).is_some() && cost > 0.0)
             .map_or(0.0, |last| self.explicit_price(last));
         let price = (cost - source) / f64::from(readers.max(1)) + source / written.len().max(1) as f64;
+        let next = self.program.instrs(self.places.block).get(position + 1);
+        let feeds_branch = old.writes(Unit::EXEC_LO)
+            && self.program.cfg.successors(self.places.block).len() > 1
+            && next.is_some_and(|it| !it.regs().any(|it| it.reg.first.is_vector()));
+        for read in new.iter().filter(|_| feeds_branch || self.program.is_root(old)).flat_map(Instr::uses) {
+            self.places.pay(read.reg);
+        }
         new.iter().flat_map(Instr::written_units).for_each(|unit| self.places.clear(unit));
         for &(unit, name) in &written {
             // A result that nothing read may have gone, or now be that of another operation.

@@ -46,5 +46,4 @@ fn sweep(program: &mut Program, needed: &[Vec<bool>], target: &Target, tally: &m
         }
     }
     program.remove_dead_code();
-    program.split_webs();
 }

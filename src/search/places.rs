@@ -70,6 +70,13 @@ impl<'a> Places<'a> {
         }
     }
 
+    /// The register will be filled whatever else is chosen, so other readers get it free.
+    pub fn pay(&mut self, reg: Reg) {
+        for unit in reg.units() {
+            self.places.get_mut(unit.index()).into_iter().flatten().for_each(|place| place.price = 0.0);
+        }
+    }
+
     pub fn price(&self, reg: Reg) -> f64 {
         reg.units().filter_map(|unit| self.places.get(unit.index())?.as_ref()).map(|place| place.price).sum()
     }

@@ -156,7 +156,9 @@ fn interpret(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) -> 
 }
 
 fn product(terms: &mut Terms, a: Term, b: Term, signed: bool) -> [Term; 2] {
-    if let Some(other) = [(a, b), (b, a)].iter().find(|pair| signed && terms.value(pair.0) == Some(1)).map(|pair| pair.1) {
+    if let Some(other) =
+        [(a, b), (b, a)].iter().find(|pair| signed && terms.value(pair.0) == Some(1)).map(|pair| pair.1)
+    {
         return [other, terms.make(Head::Sign, [other])];
     }
     [Head::Product, Head::UpperProduct { signed }].map(|head| terms.symmetric(head, a, b))

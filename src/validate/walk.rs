@@ -88,7 +88,7 @@ impl<'a> Walk<'a, '_> {
                 Args::new()
             }),
         };
-        // These are no ordinary moves only because nothing may pass them.
+        // These are no ordinary moves only because they keep their place.
         if instr.name().starts_with("EXIT_STRICT") {
             results.clone_from(&inputs[1]);
         } else if instr.name().starts_with("ENTER_STRICT") {
@@ -223,7 +223,7 @@ impl<'a> Walk<'a, '_> {
             None if instr.is_constant_load() => {
                 let (exec, loaded) = (state.exec(), apply(&mut self.pass.terms, instr, inputs, instr.opcode));
                 let lanes = exec.into_iter().filter(|_| instr.reads(Unit::EXEC_LO));
-let base = self.pass.terms.make(Head::List, [loaded].into_iter().chain(lanes));
+                let base = self.pass.terms.make(Head::List, [loaded].into_iter().chain(lanes));
                 self.pass
                     .footprints
                     .add(Footprint { instr: original, block: self.block, base, offsets: Vec::new() }, self.is_original);

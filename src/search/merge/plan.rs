@@ -170,7 +170,7 @@ impl Merger<'_, '_> {
         let (alu, access) = (weights.instruction + weights.latency, weights.instruction + weights.latency + memory);
         let copies = |member: &Member| {
             let (first, width) = (member.data[0], member.data.len());
-            let Some(group) = first.is_variable().then(|| self.groups.around(first)) else { return width as f64 };
+            let Some(group) = first.is_variable().then(|| self.groups.around(first)) else { return 0.4 * width as f64 };
             let is_aligned = (merge.slot(member.start) + 4 - first.index() % 4) % group.align == 0;
             let moves = if run.form.is_scalar() { width.div_ceil(2) } else { width } as f64;
             if !is_aligned {

@@ -1,8 +1,6 @@
 //! The commands and the plugin, as a user runs them.
 
-mod common;
-
-use common::{Folder, read, stdout, wavesat};
+use crate::common::{Folder, read, stdout, wavesat};
 use std::path::Path;
 use std::process::Command;
 
@@ -45,8 +43,14 @@ fn bad_input_gets_one_line_and_leaves_no_output() {
         assert!(!Path::new(&output).exists());
     }
     assert_fails(wavesat(&["opt", SHADER, "--mcpu", "gfx9000", "-o", "-"]), "gfx1201");
-    assert_fails(wavesat(&["opt", SHADER, "--mcpu", "gfx900", "-o", &folder.path("no/out.s")]), "folder does not exist");
-    assert_fails(opt(SHADER, &["--cost", &folder.write("cost.toml", "version = 1\n[weights]\nspeed = 1")]), "cost.toml:3:1");
+    assert_fails(
+        wavesat(&["opt", SHADER, "--mcpu", "gfx900", "-o", &folder.path("no/out.s")]),
+        "folder does not exist",
+    );
+    assert_fails(
+        opt(SHADER, &["--cost", &folder.write("cost.toml", "version = 1\n[weights]\nspeed = 1")]),
+        "cost.toml:3:1",
+    );
     folder.write("rules/own.toml", "version = 1\n[[rule]]\nname = 'x'\nfrom = '(V_NOPE ?a)'\nto = '?a'");
     assert_fails(opt(SHADER, &["--rules", &folder.path("rules")]), "own.toml:4:8");
 }
@@ -60,7 +64,10 @@ fn files_with_a_bom_and_crlf_work_like_clean_ones() {
     }
     let (input, cost) = (saved("SHADER.LL", SHADER.as_ref()), saved("cost.toml", "cost/weights.toml".as_ref()));
     let code = |text: String| text.lines().filter(|line| !line.contains(".file")).collect::<Vec<_>>().join("\n");
-    assert_eq!(code(stdout(opt(&input, &["--rules", &folder.path("rules"), "--cost", &cost]))), code(stdout(opt(SHADER, &[]))));
+    assert_eq!(
+        code(stdout(opt(&input, &["--rules", &folder.path("rules"), "--cost", &cost]))),
+        code(stdout(opt(SHADER, &[])))
+    );
 }
 
 #[test]
@@ -85,25 +92,52 @@ fn mir_goes_to_mir_and_check_finds_a_change() {
     let after = folder.write("after.mir", stdout(opt(&before, &["--self-test"])));
     assert!(stdout(llc(&[&after, "-start-before=si-fix-vgpr-copies", "-verify-machineinstrs"])).contains("s_endpgm"));
     assert!(read(&before) != read(&after) && stdout(wavesat(&["check", &before, &after])).contains("proved equal"));
-    let output = wavesat(&["check", &before, &folder.write("wrong.mir", read(&after).replacen("V_MUL_F32", "V_MAX_F32", 1))]);
+    let output =
+        wavesat(&["check", &before, &folder.write("wrong.mir", read(&after).replacen("V_MUL_F32", "V_MAX_F32", 1))]);
     let text = String::from_utf8_lossy(&output.stdout);
-    assert!(!output.status.success() && text.matches("bb.0: `EXP").count() == 2 && text.contains("in lane 0"), "{text}");
+    assert!(
+        !output.status.success() && text.matches("bb.0: `EXP").count() == 2 && text.contains("in lane 0"),
+        "{text}"
+    );
 }
 
 #[test]
 fn the_plugin_works_in_llc_clang_and_lld_and_its_failure_is_harmless() {
     let folder = Folder::new();
-    let plugin = stdout(Command::new(env!("CARGO_BIN_EXE_wavesat")).arg("plugin").env("XDG_CACHE_HOME", folder.path("cache")).output().unwrap());
+    let plugin = stdout(
+        Command::new(env!("CARGO_BIN_EXE_wavesat"))
+            .arg("plugin")
+            .env("XDG_CACHE_HOME", folder.path("cache"))
+            .output()
+            .unwrap(),
+    );
     let (plugin, bitcode) = (plugin.trim(), folder.path("grade.bc"));
     assert_eq!(stdout(llc(&["-load", plugin, SHADER])), stdout(opt(SHADER, &["--effort", "quick"])));
     let changes_grade = |command: &mut Command| {
         let output = command.env("WAVESAT_OPTIONS", "--verbose").output().unwrap();
         output.status.success() && String::from_utf8_lossy(&output.stderr).contains(" instructions")
     };
-    let clang = ["-target", "amdgcn-amd-amdhsa", "-mcpu=gfx900", "-nogpulib", "-O3", "-c", "corpus/kernels/grade.cl", "-o", &bitcode];
+    let clang = [
+        "-target",
+        "amdgcn-amd-amdhsa",
+        "-mcpu=gfx900",
+        "-nogpulib",
+        "-O3",
+        "-c",
+        "corpus/kernels/grade.cl",
+        "-o",
+        &bitcode,
+    ];
     assert!(changes_grade(Command::new("clang-22").args(clang).arg(format!("-fplugin={plugin}"))));
     stdout(Command::new("clang-22").args(clang).arg("-flto").output().unwrap());
-    assert!(changes_grade(Command::new("ld.lld-22").args(["-shared", &bitcode, "-o", &folder.path("grade.so"), "-mllvm", &format!("-load={plugin}")])));
+    assert!(changes_grade(Command::new("ld.lld-22").args([
+        "-shared",
+        &bitcode,
+        "-o",
+        &folder.path("grade.so"),
+        "-mllvm",
+        &format!("-load={plugin}")
+    ])));
 
     let server = Path::new(plugin).with_file_name("wavesat");
     std::fs::remove_file(&server).unwrap();
@@ -117,7 +151,9 @@ fn the_plugin_works_in_llc_clang_and_lld_and_its_failure_is_harmless() {
 fn shards_merge_into_the_run_that_one_command_makes() {
     let folder = Folder::new();
     let run = |name: &str, more: &[&str]| {
-        let output = wavesat(&[&["corpus", "run", "corpus", "--mcpu", "gfx900,gfx1030", "-o", &folder.path(name)], more].concat());
+        let output = wavesat(
+            &[&["corpus", "run", "corpus", "--mcpu", "gfx900,gfx1030", "-o", &folder.path(name)], more].concat(),
+        );
         assert!(output.status.success());
         String::from_utf8_lossy(&output.stderr).into_owned()
     };
@@ -129,7 +165,8 @@ fn shards_merge_into_the_run_that_one_command_makes() {
     stdout(Command::new("diff").args(["-r", &folder.path("whole"), &folder.path("merged")]).output().unwrap());
 
     run("off", &["--no-rule", "all"]);
-    let report = stdout(wavesat(&["report", &folder.path("whole"), "--fail-on-hurt", "--html", &folder.path("page.html")]));
+    let report =
+        stdout(wavesat(&["report", &folder.path("whole"), "--fail-on-hurt", "--html", &folder.path("page.html")]));
     assert!(report.contains("8 functions, 0 hurt") && read(folder.path("page.html")).contains("S_ENDPGM"));
     assert_fails(wavesat(&["report", &folder.path("whole"), &folder.path("off"), "--fail-on-hurt"]), "hurt");
 }
@@ -152,22 +189,32 @@ fn a_profile_gives_the_tuned_code_until_its_input_changes() {
     stdout(opt(&input, &["--profile", &profile, "--stats", &folder.path("stats.json")]));
     let json = |path: &str| serde_json::from_str::<serde_json::Value>(&read(path)).unwrap();
     assert_eq!(json(&folder.path("stats.json"))["functions"][0]["after"], json(&profile)["modules"][0]["gains"][0][1]);
-    assert_fails(opt(&folder.write("ir/blur.ll", read(&input) + "; edited"), &["--profile", &profile]), "no longer fits");
+    assert_fails(
+        opt(&folder.write("ir/blur.ll", read(&input) + "; edited"), &["--profile", &profile]),
+        "no longer fits",
+    );
 }
 
 #[test]
 fn compare_explain_and_export_show_the_merges() {
     let folder = Folder::new();
-    let rows: serde_json::Value = serde_json::from_str(&stdout(wavesat(&["compare", SHADER, "--mcpu", "gfx900", "--format", "json"]))).unwrap();
+    let rows: serde_json::Value =
+        serde_json::from_str(&stdout(wavesat(&["compare", SHADER, "--mcpu", "gfx900", "--format", "json"]))).unwrap();
     let count = |column: &str| rows["rows"][0][column].as_u64().unwrap();
-    assert!(count("no_merging") >= count("greedy") && count("greedy") > count("wavesat") && count("wavesat") == count("bound"), "{rows}");
+    assert!(
+        count("no_merging") >= count("greedy")
+            && count("greedy") > count("wavesat")
+            && count("wavesat") == count("bound"),
+        "{rows}"
+    );
     assert!(stdout(wavesat(&["explain", SHADER, "--function", "skinning"])).contains("merge-scalar saves"));
     assert_fails(wavesat(&["explain", SHADER, "--function", "main"]), "the module has skinning");
 
     let [json, dot, wcnf] = ["g.json", "g.dot", "g.wcnf"].map(|name| folder.path(name));
     stdout(wavesat(&["export", SHADER, "-o", &json, "-o", &dot, "-o", &wcnf]));
     let graph: serde_json::Value = serde_json::from_str(&read(json)).unwrap();
-    let mut children = graph["nodes"].as_object().unwrap().values().flat_map(|node| node["children"].as_array().unwrap()).peekable();
+    let mut children =
+        graph["nodes"].as_object().unwrap().values().flat_map(|node| node["children"].as_array().unwrap()).peekable();
     assert!(children.peek().is_some() && children.all(|child| graph["nodes"][child.as_str().unwrap()].is_object()));
     assert!(read(dot).contains("V_MUL_F32") && read(wcnf).contains("\nh "));
 }

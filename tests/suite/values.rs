@@ -1,8 +1,6 @@
 //! The rules of `rewrites/values.toml`, `spill.toml` and `schedule.toml`.
 
-mod common;
-
-use common::{assert_count, optimized_with, parse};
+use crate::common::{assert_count, optimized_with, parse};
 use std::sync::Arc;
 use wavesat::machine::{Function, Unit};
 use wavesat::optimizer::Options;
@@ -20,7 +18,12 @@ fn a_value_is_reused_only_where_every_thread_has_it() {
     let (first, again) = ("v2 = V_MUL_F32_e32 v0, v1; OUT v2", "v3 = V_MUL_F32_e32 v1, v0; OUT v3");
     assert_count("gfx900", &format!("{first}; {again}"), "V_MUL", 1);
     assert_count("gfx900", &format!("{first}; S_SETREG_IMM32_B32_mode 3, 2177; {again}"), "V_MUL", 2);
-    assert_count("gfx900", &format!("bb.0: ->bb.1 ->bb.2; S_CBRANCH_SCC1 bb.2; bb.1: ->bb.2; {first}; bb.2:; {again}"), "V_MUL", 2);
+    assert_count(
+        "gfx900",
+        &format!("bb.0: ->bb.1 ->bb.2; S_CBRANCH_SCC1 bb.2; bb.1: ->bb.2; {first}; bb.2:; {again}"),
+        "V_MUL",
+        2,
+    );
     assert_count("gfx900", &format!("{first}; exec = S_WQM_B64 exec; {again}"), "V_MUL", 2);
 }
 
@@ -48,7 +51,12 @@ fn constants_enter_a_multiply_add() {
     let addend = "v2 = V_MOV_B32_e32 1078530011; v2 = V_MAC_F32_e32 v0, v1, v2; OUT v2";
     assert_count("gfx900", addend, "V_MADAK_F32", 1);
     assert_count("gfx1030", &addend.replace("MAC", "FMAC"), "V_FMA_F32", 1);
-    assert_count("gfx900", "v2 = V_MOV_B32_e32 1078530011; v2 = V_MAD_F32_e64 0, v0, 0, v2, 0, v1; OUT v2", "V_MADMK_F32", 1);
+    assert_count(
+        "gfx900",
+        "v2 = V_MOV_B32_e32 1078530011; v2 = V_MAD_F32_e64 0, v0, 0, v2, 0, v1; OUT v2",
+        "V_MADMK_F32",
+        1,
+    );
     assert_count("gfx900", "v2 = V_MAD_F32_e64 0, v0, 0, v2, 0, v1; OUT v2", "V_MAD_F32", 1);
 }
 
@@ -64,7 +72,12 @@ fn an_array_index_is_one_multiply_add() {
     for (high, product) in [("V_MOV_B32_e32 0", "V_MAD_U64_U32"), ("V_ASHRREV_I32_e32 31, v0", "V_MAD_I64_I32")] {
         assert_count("gfx900", &code(high, &shift(2)), &format!("{product}_e64"), 1);
         assert_count("gfx1100-wave64", &code(high, &shift(2)), &format!("{product}_gfx11"), 1);
-        assert_count("gfx1201-wave64", &code(high, &shift(2).replace("B64", "B64_pseudo")), &format!("{product}_e64"), 1);
+        assert_count(
+            "gfx1201-wave64",
+            &code(high, &shift(2).replace("B64", "B64_pseudo")),
+            &format!("{product}_e64"),
+            1,
+        );
         assert_count("gfx900", &code(high, &shift(31)), "V_MAD", 0);
     }
     assert_count("gfx900", &code("V_ASHRREV_I32_e32 31, v0", ""), "V_MAD_I64_I32", 1);
@@ -74,7 +87,8 @@ fn an_array_index_is_one_multiply_add() {
 
 #[test]
 fn copies_go_unless_both_values_are_needed_or_a_tuple_is_misaligned() {
-    let code = |last: &str| format!("v3 = V_NOT_B32_e32 v0; v4 = COPY v3; v4 = V_MAC_F32_e32 v1, v2, v4; OUT v4 {last}");
+    let code =
+        |last: &str| format!("v3 = V_NOT_B32_e32 v0; v4 = COPY v3; v4 = V_MAC_F32_e32 v1, v2, v4; OUT v4 {last}");
     let mut options = Options::default();
     options.rules.disable("mac-is-mad").unwrap();
     let copies = |cpu, code: &str| optimized_with(&parse(cpu, code), &options).matches("COPY").count();
@@ -102,27 +116,35 @@ fn a_needless_spill_goes_with_its_slot() {
 #[test]
 fn a_value_stays_out_of_registers_that_a_call_destroys() {
     let code = format!("v1 = V_NOT_B32_e32 v0; {SPILL}; s[30:31] = SI_CALL s[38:39], @f, <clobbers>; {RELOAD}; OUT v1");
-    assert_count("gfx900", &code, "v40 = V_NOT", 1);
+    assert_count("gfx900", &code, "EXP 0, v40", 1);
     assert_eq!(within(40, parse("gfx900", &code)).matches("SI_SPILL").count(), 2);
 }
 
 #[test]
 fn a_constant_is_made_again_where_another_value_would_be_spilled() {
-    let code = |value: &str| format!("v1 = {value}; OUT v1; {SPILL}; v[0:3] = GLOBAL_LOAD_DWORDX4 v[2:3] :: load global 16 volatile; OUT v0 v1 v2 v3; {RELOAD}; OUT v1");
+    let code = |value: &str| {
+        format!(
+            "v1 = {value}; OUT v1; {SPILL}; v[0:3] = GLOBAL_LOAD_DWORDX4 v[2:3] :: load global 16 volatile; OUT v0 v1 v2 v3; {RELOAD}; OUT v1"
+        )
+    };
     assert_eq!(within(4, parse("gfx900", &code("V_MOV_B32_e32 1000"))).matches("SI_SPILL").count(), 0);
     assert_eq!(within(4, parse("gfx900", &code("V_NOT_B32_e32 v0"))).matches("SI_SPILL").count(), 2);
 }
 
 #[test]
 fn a_better_order_needs_no_spill() {
-    let code = format!("v1 = V_NOT_B32_e32 v0; {SPILL}; v1 = V_BFREV_B32_e32 v0; v2 = V_FFBH_U32_e32 v0; OUT v0 v1 v2; {RELOAD}; v1 = V_MUL_F32_e32 v1, v0; OUT v1");
+    let code = format!(
+        "v1 = V_NOT_B32_e32 v0; {SPILL}; v1 = V_BFREV_B32_e32 v0; v2 = V_FFBH_U32_e32 v0; OUT v0 v1 v2; {RELOAD}; v1 = V_MUL_F32_e32 v1, v0; OUT v1"
+    );
     assert_eq!(within(3, parse("gfx900", &code)).matches("SI_SPILL").count(), 0);
 }
 
 #[test]
 fn loads_start_early_but_pass_no_store_that_may_alias() {
     let code = |between: &str| {
-        format!("v4 = GLOBAL_LOAD_DWORD v[0:1] :: load global 4; v4 = V_NOT_B32_e32 v4; {between}; v5 = GLOBAL_LOAD_DWORD v[2:3] :: load global 4; OUT v4 v5")
+        format!(
+            "v4 = GLOBAL_LOAD_DWORD v[0:1] :: load global 4; v4 = V_NOT_B32_e32 v4; {between}; v5 = GLOBAL_LOAD_DWORD v[2:3] :: load global 4; OUT v4 v5"
+        )
     };
     let is_early = |code: &str| {
         let after = optimized_with(&parse("gfx900", code), &Options::default());

@@ -1,5 +1,3 @@
-#![allow(dead_code, reason = "each test file uses a part")]
-
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use wavesat::interpret::compare;
@@ -69,7 +67,17 @@ impl Folder {
     pub fn kernel(&self, name: &str, flags: &[&str]) -> String {
         let output = self.write(&format!("ir/{name}.ll"), "");
         let mut clang = Command::new("clang-22");
-        clang.args(["-target", "amdgcn-amd-amdhsa", "-nogpulib", "-cl-std=CL2.0", "-O2", "-S", "-emit-llvm", "-o", &output]);
+        clang.args([
+            "-target",
+            "amdgcn-amd-amdhsa",
+            "-nogpulib",
+            "-cl-std=CL2.0",
+            "-O2",
+            "-S",
+            "-emit-llvm",
+            "-o",
+            &output,
+        ]);
         stdout(clang.args(flags).arg(format!("corpus/kernels/{name}.cl")).output().unwrap());
         output
     }

@@ -1,8 +1,6 @@
 //! The rules of `rewrites/merge.toml`: each where it applies, then with each side condition broken.
 
-mod common;
-
-use common::{assert_count, optimized_with, parse};
+use crate::common::{assert_count, optimized_with, parse};
 use std::sync::Arc;
 use wavesat::machine::Unit;
 use wavesat::optimizer::{Effort, Options};
@@ -11,7 +9,9 @@ const CONSTANT: &str = ":: load constant 4 invariant";
 const READ: &str = ":: load lds 4";
 
 fn scalars(second: &str, between: &str, facts: &str) -> String {
-    format!("s8 = S_LOAD_DWORD_IMM s[0:1], 0 {facts}; {between}; s9 = S_LOAD_DWORD_IMM {second} {facts}; v0 = COPY s8; v1 = COPY s9; OUT v0 v1")
+    format!(
+        "s8 = S_LOAD_DWORD_IMM s[0:1], 0 {facts}; {between}; s9 = S_LOAD_DWORD_IMM {second} {facts}; v0 = COPY s8; v1 = COPY s9; OUT v0 v1"
+    )
 }
 
 fn lds(offsets: [u32; 2], between: &str) -> String {
@@ -26,7 +26,12 @@ fn scalar_loads_merge_across_gaps_that_cannot_fault() {
     assert_count("gfx900", &scalars("s[2:3], 4", "", CONSTANT), "S_LOAD", 2);
     // A fourth dword could lie in the next page.
     assert_count("gfx900", &scalars("s[0:1], 8", "", CONSTANT), "S_LOAD", 2);
-    assert_count("gfx900", &scalars("s[0:1], 8", "", CONSTANT).replacen("invariant", "invariant align 16", 1), "S_LOAD", 1);
+    assert_count(
+        "gfx900",
+        &scalars("s[0:1], 8", "", CONSTANT).replacen("invariant", "invariant align 16", 1),
+        "S_LOAD",
+        1,
+    );
 }
 
 #[test]
@@ -77,7 +82,12 @@ fn lds_reads_pair_across_a_live_scc() {
 
 #[test]
 fn lds_reads_need_one_base_one_mask_and_no_store_between() {
-    for between in ["v0 = V_XOR_B32_e32 4, v0", "DS_WRITE_B32_gfx9 v7, v8 :: store lds 4", "S_BARRIER", "exec = S_AND_B64 exec, s[2:3]"] {
+    for between in [
+        "v0 = V_XOR_B32_e32 4, v0",
+        "DS_WRITE_B32_gfx9 v7, v8 :: store lds 4",
+        "S_BARRIER",
+        "exec = S_AND_B64 exec, s[2:3]",
+    ] {
         assert_count("gfx900", &lds([0, 8], between), "DS_READ_B32", 2);
     }
     assert_count("gfx900", &lds([0, 8], "").replace("v0, 8", "v0, 8, 1"), "DS_READ_B32", 2);
@@ -85,7 +95,17 @@ fn lds_reads_need_one_base_one_mask_and_no_store_between() {
 
 #[test]
 fn lds_reads_on_gfx8_need_the_same_limit() {
-    let code = |limit: &str| format!("m0 = S_MOV_B32 -1; {}", lds([0, 36], &format!("m0 = S_MOV_B32 s3; v2 = V_INTERP_MOV_F32 2; v1 = V_XOR_B32_e32 v1, v2; m0 = S_MOV_B32 {limit}")));
+    let code = |limit: &str| {
+        format!(
+            "m0 = S_MOV_B32 -1; {}",
+            lds(
+                [0, 36],
+                &format!(
+                    "m0 = S_MOV_B32 s3; v2 = V_INTERP_MOV_F32 2; v1 = V_XOR_B32_e32 v1, v2; m0 = S_MOV_B32 {limit}"
+                )
+            )
+        )
+    };
     assert_count("gfx803", &code("-1").replace("_gfx9", ""), "DS_READ2_B32", 1);
     assert_count("gfx803", &code("-1").replace("_gfx9", ""), "m0 =", 2);
     assert_count("gfx803", &code("64").replace("_gfx9", ""), "DS_READ2_B32", 0);
@@ -94,7 +114,9 @@ fn lds_reads_on_gfx8_need_the_same_limit() {
 #[test]
 fn lds_accesses_widen_as_far_as_they_are_aligned() {
     let code = |align: u32| {
-        format!("v0 = V_LSHLREV_B32_e32 4, v0; DS_WRITE_B64_gfx9 v0, v[2:3], 0 :: store lds 8 align {align}; DS_WRITE_B64_gfx9 v0, v[4:5], 8 :: store lds 8 align 8")
+        format!(
+            "v0 = V_LSHLREV_B32_e32 4, v0; DS_WRITE_B64_gfx9 v0, v[2:3], 0 :: store lds 8 align {align}; DS_WRITE_B64_gfx9 v0, v[4:5], 8 :: store lds 8 align 8"
+        )
     };
     assert_count("gfx900", &code(16), "DS_WRITE_B128", 1);
     assert_count("gfx900", &code(8), "DS_WRITE2_B64", 1);
@@ -102,11 +124,20 @@ fn lds_accesses_widen_as_far_as_they_are_aligned() {
 
 #[test]
 fn vector_accesses_merge_unless_their_policies_differ_or_a_store_has_a_gap() {
-    let code = |second: &str| format!("GLOBAL_STORE_DWORD v[0:1], v2, 0 :: store global 4; GLOBAL_STORE_DWORD v[0:1], v3, {second} :: store global 4");
+    let code = |second: &str| {
+        format!(
+            "GLOBAL_STORE_DWORD v[0:1], v2, 0 :: store global 4; GLOBAL_STORE_DWORD v[0:1], v3, {second} :: store global 4"
+        )
+    };
     assert_count("gfx900", &code("4"), "GLOBAL_STORE_DWORDX2", 1);
     assert_count("gfx900", &code("8"), "GLOBAL_STORE", 2);
     assert_count("gfx900", &code("4, 1"), "GLOBAL_STORE", 2);
-    assert_count("gfx900", &code("4").replace("; ", "; v3 = GLOBAL_LOAD_DWORD v[6:7] :: load global 4; "), "GLOBAL_STORE", 2);
+    assert_count(
+        "gfx900",
+        &code("4").replace("; ", "; v3 = GLOBAL_LOAD_DWORD v[6:7] :: load global 4; "),
+        "GLOBAL_STORE",
+        2,
+    );
 }
 
 #[test]
@@ -131,7 +162,9 @@ fn constants_fold_into_offsets_that_fit() {
     assert_count("gfx900", &local(-8), "V_ADD", 1);
     assert_count("gfx900", &local(65532), "V_ADD", 1);
     assert_count("gfx803", &local(64).replace("V_ADD_U32", "V_ADD_CO_U32").replace("_gfx9", ""), "V_ADD", 0);
-    let scalar = format!("s2 = S_ADD_U32 s0, 256; s3 = S_ADDC_U32 s1, 0; s4 = S_LOAD_DWORD_IMM s[2:3], 0 {CONSTANT}; v0 = COPY s4; OUT v0");
+    let scalar = format!(
+        "s2 = S_ADD_U32 s0, 256; s3 = S_ADDC_U32 s1, 0; s4 = S_LOAD_DWORD_IMM s[2:3], 0 {CONSTANT}; v0 = COPY s4; OUT v0"
+    );
     assert_count("gfx900", &scalar, "S_LOAD_DWORD_IMM s[0:1], 256", 1);
     assert_count("gfx900", &scalar.replace("; s3", "; S_CMP_EQ_U32 s7, 0; s3"), "S_ADDC", 1);
     let vector = "v2, vcc = V_ADD_CO_U32_e64 16, v0; v3, vcc = V_ADDC_U32_e64 0, v1, vcc; v4 = GLOBAL_LOAD_DWORD v[2:3] :: load global 4; OUT v4";
@@ -141,10 +174,10 @@ fn constants_fold_into_offsets_that_fit() {
 
 #[test]
 fn no_merge_takes_a_register_that_is_not_there() {
-    let crowd = "v2 = V_NOT_B32_e32 v1; v3 = V_BFREV_B32_e32 v1; OUT v1 v2 v3";
+    let crowd = "v2 = V_NOT_B32_e32 v1; v3 = V_BFREV_B32_e32 v1; GLOBAL_STORE_DWORD v[2:3], v1 :: store global 4";
     let mut function = parse("gfx900", &lds([0, 8], crowd));
     assert!(optimized_with(&function, &Options::default()).contains("DS_READ2"));
-    function = parse("gfx900", &lds([0, 8], crowd).replace("v5", "v2"));
+    function = parse("gfx900", &lds([0, 8], crowd).replace("v5", "v2").replace("OUT v1", "OUT v0 v1"));
     Arc::make_mut(&mut function.context).reserved.extend((4..256).map(Unit::vgpr));
     assert!(!optimized_with(&function, &Options::default()).contains("DS_READ2"));
 }
@@ -152,8 +185,13 @@ fn no_merge_takes_a_register_that_is_not_there() {
 #[test]
 fn the_solver_finds_a_pairing_that_the_heuristic_misses() {
     // The neighbours 0 and 4 look best, but only 0 can pair with 16384.
-    let reads: String = [0, 4, 16384, 1000].iter().zip(1..).map(|(at, to)| format!("v{to} = DS_READ_B32_gfx9 v0, {at} {READ};")).collect();
+    let reads: String = [0, 4, 16384, 1000]
+        .iter()
+        .zip(1..)
+        .map(|(at, to)| format!("v{to} = DS_READ_B32_gfx9 v0, {at} {READ};"))
+        .collect();
     let function = parse("gfx900", &format!("{reads} OUT v1 v2 v3 v4"));
-    let count = |effort| optimized_with(&function, &Options { effort, ..Options::default() }).matches("DS_READ").count();
+    let count =
+        |effort| optimized_with(&function, &Options { effort, ..Options::default() }).matches("DS_READ").count();
     assert_eq!((count(Effort::Full), count(Effort::Exact)), (3, 2));
 }

@@ -1,8 +1,6 @@
 //! Mistakes that compilers have made. The checks must catch them, and the optimizer must not make them.
 
-mod common;
-
-use common::{assert_count, parse};
+use crate::common::{assert_count, parse};
 use std::sync::Arc;
 use wavesat::interpret::compare;
 use wavesat::machine::Unit;
@@ -28,13 +26,17 @@ fn refusal(cpu: &str, before: &str, after: &str) -> String {
 fn image_and_typed_buffer_loads_stay_apart() {
     let images = "v[2:3] = IMAGE_LOAD_V2_V1 v0, s[0:7], 1, 0, 0, 0, 1 :: load global 4; v4 = IMAGE_LOAD_V1_V1 v0, s[0:7], 2 :: load global 4; OUT v2 v3 v4";
     assert_count("gfx900", images, "IMAGE_LOAD", 2);
-    let typed = |to: u32, at: u32| format!("v{to} = TBUFFER_LOAD_FORMAT_X_OFFSET s[0:3], 0, {at}, 116 :: load global 4 align 8");
+    let typed = |to: u32, at: u32| {
+        format!("v{to} = TBUFFER_LOAD_FORMAT_X_OFFSET s[0:3], 0, {at}, 116 :: load global 4 align 8")
+    };
     assert_count("gfx900", &format!("{}; {}; OUT v1 v2", typed(1, 0), typed(2, 4)), "TBUFFER", 2);
 }
 
 #[test]
 fn a_wide_scalar_load_survives_a_replay() {
-    let load = |to: &str, size: &str, at: u32| format!("{to} = S_LOAD_DWORD{size}_IMM s[0:1], {at} :: load constant 4 invariant align {};", 4 + at);
+    let load = |to: &str, size: &str, at: u32| {
+        format!("{to} = S_LOAD_DWORD{size}_IMM s[0:1], {at} :: load constant 4 invariant align {};", 4 + at)
+    };
     let rest = "v0 = COPY s2; v1 = COPY s3; OUT v0 v1";
     let apart = format!("{}{}{rest}", load("s3", "", 4), load("s2", "", 0));
     assert_count("gfx900", &apart, "S_LOAD_DWORDX2_IMM_ec", 1);
@@ -43,7 +45,9 @@ fn a_wide_scalar_load_survives_a_replay() {
 
 #[test]
 fn a_buffer_access_is_not_widened_over_its_bounds_check() {
-    let load = |to: &str, size: &str, at: u32| format!("{to} = BUFFER_LOAD_DWORD{size}_OFFEN v0, s[0:3], 0, {at} :: load global 4;");
+    let load = |to: &str, size: &str, at: u32| {
+        format!("{to} = BUFFER_LOAD_DWORD{size}_OFFEN v0, s[0:3], 0, {at} :: load global 4;")
+    };
     let apart = format!("{}{}OUT v2 v3", load("v2", "", 0), load("v3", "", 4));
     assert!(refusal("gfx900", &apart, &format!("{}OUT v2 v3", load("v[2:3]", "X2", 0))).contains("aligned"));
 }
@@ -60,12 +64,19 @@ fn no_tuple_is_killed_before_a_fused_compare_reads_it() {
         s2 = S_AND_SAVEEXEC_B32 s0; S_CBRANCH_EXECZ bb.2; bb.1: ->bb.2; OUT v4; bb.2:";
     let after = unproved_candidates(&parse("gfx1030", code), &Options::default()).remove(0).code;
     let store = after.instrs().find(|instr| instr.name() == "GLOBAL_STORE_DWORD").unwrap();
-    assert!(after.to_string().contains("CMPX") && !store.operands[0].reg().unwrap().kill && store.operands[1].reg().unwrap().kill);
+    assert!(
+        after.to_string().contains("CMPX")
+            && !store.operands[0].reg().unwrap().kill
+            && store.operands[1].reg().unwrap().kill
+    );
 }
 
 #[test]
 fn a_merged_access_keeps_what_llvm_knows_of_both() {
-    let before = parse("gfx900", "v1 = DS_READ_B32_gfx9 v0, 0 :: load lds 4; v2 = DS_READ_B32_gfx9 v0, 8 :: load lds 4; OUT v1 v2");
+    let before = parse(
+        "gfx900",
+        "v1 = DS_READ_B32_gfx9 v0, 0 :: load lds 4; v2 = DS_READ_B32_gfx9 v0, 8 :: load lds 4; OUT v1 v2",
+    );
     let after = unproved_candidates(&before, &Options::default()).remove(0).code;
     assert_eq!(after.blocks[0].instrs[0].accesses[..], [0, 1].map(|at| before.blocks[0].instrs[at].accesses[0]));
 }
@@ -76,14 +87,18 @@ fn m0_does_not_survive_a_call() {
     assert_caught("gfx803", code, "m0 = S_MOV_B32 -1; DS", "DS");
 }
 
-const BRANCH: &str = "bb.0: ->bb.1 ->bb.2; v1 = V_NOT_B32_e32 v0; s[2:3] = S_AND_SAVEEXEC_B64 s[0:1]; S_CBRANCH_EXECZ bb.2
+const BRANCH: &str =
+    "bb.0: ->bb.1 ->bb.2; v1 = V_NOT_B32_e32 v0; s[2:3] = S_AND_SAVEEXEC_B64 s[0:1]; S_CBRANCH_EXECZ bb.2
     bb.1: ->bb.2; OUT v0; bb.2:; exec = S_OR_B64 exec, s[2:3]; s4 = S_MOV_B32 5; v2 = COPY v1; OUT v2";
 
 #[test]
 fn vector_code_stays_between_the_restore_and_the_narrowing() {
     let (restore, narrow) = ("exec = S_OR_B64 exec, s[2:3]; s4 = S_MOV_B32 5;", "s[2:3] = S_AND_SAVEEXEC_B64 s[0:1];");
     assert_caught("gfx900", BRANCH, &format!("{restore} v2 = COPY v1;"), &format!("v2 = COPY v1; {restore}"));
-    let (spill, reload) = ("SI_SPILL_V32_SAVE v1, stack.0, s32, 0 :: store private 4;", "v2 = SI_SPILL_V32_RESTORE stack.0, s32, 0 :: load private 4");
+    let (spill, reload) = (
+        "SI_SPILL_V32_SAVE v1, stack.0, s32, 0 :: store private 4;",
+        "v2 = SI_SPILL_V32_RESTORE stack.0, s32, 0 :: load private 4",
+    );
     let spilled = BRANCH.replace(narrow, &format!("{spill} {narrow}")).replace("v2 = COPY v1", reload);
     assert_caught("gfx900", &spilled, &format!("{spill} {narrow}"), &format!("{narrow} {spill}"));
 }
@@ -96,7 +111,12 @@ fn the_two_orders_of_and_not_differ() {
 #[test]
 fn cmpx_does_not_set_scc() {
     let narrow = "s0 = V_CMP_EQ_U32_e64 0, v0; s2 = S_AND_SAVEEXEC_B32 s0";
-    assert_caught("gfx1030", &format!("S_CMP_EQ_U32 0, 1; {narrow}; s1 = S_CSELECT_B32 1, 0; v1 = COPY s1; OUT v1"), narrow, "V_CMPX_EQ_U32_nosdst_e64 0, v0");
+    assert_caught(
+        "gfx1030",
+        &format!("S_CMP_EQ_U32 0, 1; {narrow}; s1 = S_CSELECT_B32 1, 0; v1 = COPY s1; OUT v1"),
+        narrow,
+        "V_CMPX_EQ_U32_nosdst_e64 0, v0",
+    );
 }
 
 #[test]
@@ -109,7 +129,8 @@ fn a_whole_wave_register_holds_no_ordinary_value() {
 
 #[test]
 fn inline_assembly_keeps_its_registers_and_nothing_passes_it() {
-    let code = "v9 = V_NOT_B32_e32 v0; INLINEASM &load, 1, implicit v9, implicit-def v17; v1 = V_NOT_B32_e32 v17; OUT v1";
+    let code =
+        "v9 = V_NOT_B32_e32 v0; INLINEASM &load, 1, implicit v9, implicit-def v17; v1 = V_NOT_B32_e32 v17; OUT v1";
     assert_count("gfx900", code, "v9 = V_NOT_B32_e64 v0\n  INLINEASM", 1);
     assert_count("gfx900", code, "V_NOT_B32_e64 v17", 1);
 }

@@ -1,8 +1,6 @@
 //! Real code, through LLVM and both checks.
 
-mod common;
-
-use common::{Folder, read, stdout};
+use crate::common::{Folder, read, stdout};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -14,7 +12,8 @@ use wavesat::optimizer::{Objective, is_worse};
 use wavesat::rules::RuleSet;
 
 fn optimize(module: &Module) -> Vec<FunctionStats> {
-    let (job, mut tested) = (Job { llc_args: vec!["-verify-machineinstrs".into()], ..Job::new(&module.cpu) }, SelfTest::default());
+    let (job, mut tested) =
+        (Job { llc_args: vec!["-verify-machineinstrs".into()], ..Job::new(&module.cpu) }, SelfTest::default());
     let compiled = job.compile_with(&module.path, Format::Assembly, |function, compiler| {
         let outcome = optimize_guarded(function, &job.options, Some(compiler));
         outcome.code.iter().for_each(|code| tested.add(function, code));
@@ -40,7 +39,12 @@ fn modules(folder: impl AsRef<Path>) -> Vec<Module> {
 #[test]
 fn the_projects_corpus_gains_on_every_processor_and_needs_every_family() {
     let folder = Folder::new();
-    for source in Path::new("corpus/kernels").read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("common.h")) {
+    for source in Path::new("corpus/kernels")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| !path.ends_with("common.h"))
+    {
         folder.kernel(source.file_stem().unwrap().to_str().unwrap(), &[]);
     }
     let all = [modules(folder.path("ir")), modules("corpus")].concat();
@@ -52,8 +56,11 @@ fn the_projects_corpus_gains_on_every_processor_and_needs_every_family() {
         assert!(total(|it| it.after.memory) < total(|it| it.before.memory), "{cpu}");
     }
     let rules = RuleSet::default();
-    let is_used = |name: &String| results.iter().flat_map(|result| &result.1).any(|function| function.rules.contains_key(name));
-    let families = |only_used: bool| -> BTreeSet<_> { rules.rules().iter().filter(|rule| !only_used || is_used(&rule.name)).map(|rule| &rule.family).collect() };
+    let is_used =
+        |name: &String| results.iter().flat_map(|result| &result.1).any(|function| function.rules.contains_key(name));
+    let families = |only_used: bool| -> BTreeSet<_> {
+        rules.rules().iter().filter(|rule| !only_used || is_used(&rule.name)).map(|rule| &rule.family).collect()
+    };
     assert_eq!(families(true), families(false));
 }
 
@@ -65,7 +72,10 @@ fn debug_information_changes_no_instruction() {
         optimize(&module).remove(0)
     };
     let (plain, debug) = (instructions(&[]), instructions(&["-g"]));
-    assert!(debug.left_alone.is_none() && debug.after.exec == plain.after.exec && debug.after.memory == plain.after.memory, "{debug:?}");
+    assert!(
+        debug.left_alone.is_none() && debug.after.exec == plain.after.exec && debug.after.memory == plain.after.memory,
+        "{debug:?}"
+    );
 }
 
 #[test]
@@ -74,7 +84,9 @@ fn the_kernel_descriptor_keeps_llvms_user_sgprs() {
     let input = folder.kernel("saxpy", &[]);
     let count = |code: &str| code.lines().find(|line| line.contains(".amdhsa_user_sgpr_count")).unwrap().to_owned();
     let ours = String::from_utf8(Job::new("gfx1100").compile(input.as_ref(), Format::Assembly).unwrap().code).unwrap();
-    stdout(Command::new("llc-22").args(["-O3", "-mcpu=gfx1100", &input, "-o", &folder.path("llvm.s")]).output().unwrap());
+    stdout(
+        Command::new("llc-22").args(["-O3", "-mcpu=gfx1100", &input, "-o", &folder.path("llvm.s")]).output().unwrap(),
+    );
     assert_eq!(count(&ours), count(&read(folder.path("llvm.s"))));
 }
 
@@ -82,6 +94,7 @@ fn the_kernel_descriptor_keeps_llvms_user_sgprs() {
 #[ignore = "needs a folder of modules in WAVESAT_CORPUS"]
 fn a_sample_of_another_corpus_passes_all_checks() {
     let is_small = |module: &Module| module.path.metadata().unwrap().len() < 100_000;
-    let sample: Vec<Module> = modules(std::env::var("WAVESAT_CORPUS").unwrap()).into_iter().filter(is_small).step_by(41).collect();
+    let sample: Vec<Module> =
+        modules(std::env::var("WAVESAT_CORPUS").unwrap()).into_iter().filter(is_small).step_by(41).collect();
     assert!(sample.par_iter().map(|module| optimize(module).len()).sum::<usize>() > 0);
 }

@@ -7,7 +7,9 @@ use wavesat::rules::{Kind, RuleSet};
 
 #[test]
 fn generated_functions_keep_their_meaning() {
-    for (effort, first_match, seeds) in [(Effort::Full, false, 0..1000), (Effort::Exact, false, 1000..1200), (Effort::Full, true, 1200..1400)] {
+    for (effort, first_match, seeds) in
+        [(Effort::Full, false, 0..1000), (Effort::Exact, false, 1000..1200), (Effort::Full, true, 1200..1400)]
+    {
         let trial = Trial::of_seeds(seeds, &Options { effort, first_match, ..Options::default() });
         assert!(trial.wrong.is_empty() && trial.candidates > 200, "{trial:#?}");
         assert!(trial.unproved.len() <= 2, "{:#?}", trial.unproved);
