@@ -27,8 +27,15 @@ pub fn optimize(function: &Function, options: &Options, compiler: Option<&mut Co
         Err(reason) => return Outcome { left_alone: Some(reason), ..Outcome::default() },
     };
     if options.rules.rules().is_empty() || compiler.as_ref().is_some_and(|compiler| !compiler.may_optimize()) {
-        let before = measure(&original, &problem.target);
-        return Outcome { before, after: before, left_alone: Some(LeftAlone::Off), ..Outcome::default() };
+        let last = compiler.filter(|_| tries).and_then(|compiler| compiler.final_code(None).ok());
+        let before = measure(last.as_ref().unwrap_or(&original), &problem.target);
+        return Outcome {
+            before,
+            after: before,
+            measured_final: last.is_some(),
+            left_alone: Some(LeftAlone::Off),
+            ..Outcome::default()
+        };
     }
     Contest::new(&problem, compiler).run()
 }
