@@ -17,7 +17,7 @@ setup:
 	@scripts/setup
 
 build: setup
-	cargo build --locked --release --bins --examples
+	cargo build --locked --release
 
 # The corpus as LLVM IR.
 corpus: $(KERNELS)

@@ -63,7 +63,7 @@ impl<'a> Recipes<'a> {
         let mut operands = load.operands[..load.opcode.info().operands.len()].to_vec();
         (operands[0], operands[at]) = (Operand::write(part), Operand::Imm(offset));
         let is_legal = part.width.is_power_of_two()
-            && part.first.index() % usize::from(part.width.min(4)) == 0
+            && part.first.index().is_multiple_of(usize::from(part.width.min(4)))
             && form.offset_range(self.program.context()).contains(&offset);
         is_legal.then(|| Instr {
             accesses: load.accesses.clone(),

@@ -37,7 +37,7 @@ pub(super) fn expand(instr: &Instr, target: &Target) -> Expansion {
 }
 
 fn moves(to: Reg, from: Option<Reg>, target: &Target) -> (Opcode, u8) {
-    let even = |reg: Reg| reg.first.number() % 2 == 0;
+    let even = |reg: Reg| reg.first.number().is_multiple_of(2);
     let in_pairs = to.width > 1 && even(to) && from.is_none_or(even);
     match (to.bank(), from.map(Reg::bank)) {
         (Bank::Agpr, _) => (opcode!("V_ACCVGPR_WRITE_B32_e64"), to.width),

@@ -101,7 +101,7 @@ impl Fault {
                     .iter()
                     .flat_map(Instr::read_units)
                     .find(|&unit| unit.is_vector() && !lost.contains(unit))?;
-                let [kept, shelter] = [kept, lost.iter().filter(|unit| unit.number() > 8 && unit.is_vector()).next()?]
+                let [kept, shelter] = [kept, lost.iter().find(|unit| unit.number() > 8 && unit.is_vector())?]
                     .map(|unit| Reg::new(unit, 1));
                 instrs.insert(at + 1, new(opcode!("V_MOV_B32_e32"), &[Operand::write(kept), Operand::read(shelter)]));
                 instrs.insert(at, new(opcode!("V_MOV_B32_e32"), &[Operand::write(shelter), Operand::read(kept)]));

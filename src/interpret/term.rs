@@ -38,7 +38,7 @@ impl Instance<'_> {
     fn variable(&self, name: egg::Var) -> u64 {
         let dword = |number| {
             let random = mix(mix_text(self.seed, &name.to_string()), number);
-            u64::from(if random % 2 == 0 {
+            u64::from(if random.is_multiple_of(2) {
                 CORNERS[(random >> 8) as usize % CORNERS.len()]
             } else {
                 (random >> 32) as u32

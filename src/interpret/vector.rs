@@ -141,7 +141,7 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
                 if instr.opcode.crosses_lanes() && visible >> (lane ^ 1) & 1 != 0 { hash(lane ^ 1) } else { 0 };
             let value = mix(hash(lane), across);
             // Most lanes agree, so that some reach the deepest branches.
-            results[lane] = u128::from(value) | u128::from((value % 4 == 0) == (key & 1 == 0)) << 64;
+            results[lane] = u128::from(value) | u128::from(value.is_multiple_of(4) == (key & 1 == 0)) << 64;
         }
     }
     let mask = lanes(active).fold(0, |mask, lane| mask | (results[lane] >> 64 & 1) << lane) as u64;

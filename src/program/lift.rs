@@ -178,7 +178,7 @@ impl Lifter {
     fn split_move(&mut self, to: Reg, from: Operand) {
         let source = from.reg().map(|from| from.reg);
         let moves_pairs = !to.first.is_vector() && source.is_none_or(|from| from.first.index() % 2 == 0);
-        let step = if moves_pairs && to.first.index() % 2 == 0 && to.width % 2 == 0 { 2 } else { 1 };
+        let step = if moves_pairs && to.first.index().is_multiple_of(2) && to.width.is_multiple_of(2) { 2 } else { 1 };
         let first = self.out.len();
         for offset in (0..usize::from(to.width)).step_by(step) {
             let part = to.part(offset, step as u8);

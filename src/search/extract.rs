@@ -60,8 +60,11 @@ struct Pass {
     program: Program,
     /// For each old instruction, where its new ones stand.
     positions: Vec<Vec<Range<usize>>>,
-    changes: Vec<(BlockId, usize, Option<InstrId>, Option<usize>, f64)>,
+    changes: Vec<Change>,
 }
+
+/// The block, position and origin of a replaced instruction, the rule, and what it saved.
+type Change = (BlockId, usize, Option<InstrId>, Option<usize>, f64);
 
 pub fn extract(program: &mut Program, values: &mut Values, target: &Target, policy: Policy, tally: &mut Tally) {
     let derived = values.derived.iter().map(|&(class, op, rule)| ((values.graph.find(class), op), rule)).collect();

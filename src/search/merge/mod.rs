@@ -245,7 +245,7 @@ impl<'a, 'r> Merger<'a, 'r> {
             let old = member.instr(program);
             access.accesses.extend(old.accesses.iter().copied());
             let first = merge.slot(member.start);
-            let step = if form.is_scalar() && first % 2 == 0 && member.data.len() % 2 == 0 { 2 } else { 1 };
+            let step = if form.is_scalar() && first.is_multiple_of(2) && member.data.len() % 2 == 0 { 2 } else { 1 };
             let copy = |dword: usize| {
                 let (own, slot) = (Reg::new(member.data[dword], step), Reg::new(slots[first + dword], step));
                 let (to, from) = if form.store { (slot, own) } else { (own, slot) };

@@ -171,7 +171,7 @@ impl Merger<'_, '_> {
         let copies = |member: &Member| {
             let (first, width) = (member.data[0], member.data.len());
             let Some(group) = first.is_variable().then(|| self.groups.around(first)) else { return 0.4 * width as f64 };
-            let is_aligned = (merge.slot(member.start) + 4 - first.index() % 4) % group.align == 0;
+            let is_aligned = (merge.slot(member.start) + 4 - first.index() % 4).is_multiple_of(group.align);
             let moves = if run.form.is_scalar() { width.div_ceil(2) } else { width } as f64;
             if !is_aligned {
                 moves
