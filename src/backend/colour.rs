@@ -47,14 +47,30 @@ impl Mask {
         }
     }
 
-    /// The numbers that leave `remainder` when divided by 1, 2 or 4.
+    /// The numbers that leave `remainder` when divided by a power of two.
     fn congruent(remainder: usize, modulus: usize) -> Mask {
-        Mask([(u128::MAX / ((1 << modulus) - 1)) << (remainder % modulus); 2])
+        Mask([(u128::MAX / ((1u128 << modulus) - 1)) << (remainder % modulus); 2])
     }
 
-    fn with_neighbours_swapped(self) -> Mask {
-        let even = u128::MAX / 3;
-        Mask(self.0.map(|word| (word & even) << 1 | word >> 1 & even))
+    /// Of these starts for a run of `width`, the one that breaks up the smallest aligned block of them.
+    fn best_fit(self, width: usize) -> Option<usize> {
+        let mut size = width.next_power_of_two().min(32);
+        let mut blocks = self.and(Mask::congruent(0, size));
+        while size < 16 {
+            let (lower, upper) =
+                (blocks.and(Mask::congruent(0, 2 * size)), blocks.shifted_down(size).and(Mask::congruent(0, 2 * size)));
+            let lone = [lower.without(upper).lowest(), upper.without(lower).lowest().map(|start| start + size)];
+            if let Some(start) = lone.into_iter().flatten().min() {
+                return Some(start);
+            }
+            (blocks, size) = (lower, 2 * size);
+        }
+        blocks.lowest().or(self.and(Mask::congruent(0, 4)).lowest()).or(self.lowest())
+    }
+
+    fn highest(self) -> Option<usize> {
+        let word = self.0.iter().rposition(|&word| word != 0)?;
+        Some(128 * word + self.0[word].ilog2() as usize)
     }
 
     fn lowest(self) -> Option<usize> {
@@ -75,8 +91,29 @@ struct Wishes {
     vcc: bool,
 }
 
-/// Attempts with each first order: widest first, earliest first, and largest first.
+/// Attempts with each first order: widest first, earliest first from below and from above, and largest first.
 const RETRIES: usize = 3;
+
+/// Which of the legal places a group takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    Wishes,
+    Lowest,
+    Tightest,
+    /// Packs tuples of which only the last dword lives on.
+    Highest,
+}
+
+impl Fit {
+    fn of_attempt(attempt: usize) -> Fit {
+        match attempt / RETRIES {
+            0 if attempt == 0 => Fit::Wishes,
+            0 => Fit::Lowest,
+            2 => Fit::Highest,
+            _ => Fit::Tightest,
+        }
+    }
+}
 
 struct Colourer<'a> {
     intervals: &'a Intervals,
@@ -112,7 +149,7 @@ pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Resu
                 order.sort_by_cached_key(|group| match (attempt / RETRIES, span(group)) {
                     (0, (_, length)) if wants_vcc(program, group, &wishes) => (Reverse(usize::MAX), length),
                     (0, (start, _)) => (Reverse(group.width), start),
-                    (2, (start, length)) => (Reverse(length as usize * group.width.min(4)), start),
+                    (3, (start, length)) => (Reverse(length as usize * group.width.min(4)), start),
                     (_, (start, _)) => (Reverse(0), start),
                 });
             }
@@ -127,7 +164,7 @@ pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Resu
             order.iter().flat_map(|group| group.units()).for_each(|unit| colourer.numbers[unit.index()] = None);
             // What found no room goes first next time. Wishes fragment the file, so they are given up.
             let (placed, failed): (Vec<&Group>, Vec<&Group>) =
-                order.iter().partition(|group| colourer.place(program, group, attempt < 1).is_some());
+                order.iter().partition(|group| colourer.place(program, group, Fit::of_attempt(attempt)).is_some());
             order = [&failed[..], &placed].concat();
             is_hopeless = failed.len() > 2 * RETRIES && attempt > 0;
             failed.is_empty()
@@ -230,7 +267,7 @@ impl Colourer<'_> {
         self.wishes[unit.index()].shadows.iter().map(|points| points.start as usize..points.end as usize)
     }
 
-    fn place(&mut self, program: &Program, group: &Group, grants_wishes: bool) -> Option<()> {
+    fn place(&mut self, program: &Program, group: &Group, fit: Fit) -> Option<()> {
         let union = |rows: &[Mask], ranges: &mut dyn Iterator<Item = Range<usize>>| {
             ranges.fold(Mask::default(), |all, points| rows[points].iter().fold(all, |all, &row| all.or(row)))
         };
@@ -247,7 +284,7 @@ impl Colourer<'_> {
         for (offset, unit) in group.units().enumerate() {
             let free = allowed.without(union(&self.taken, &mut self.points(unit)));
             legal = legal.and(free.shifted_down(offset));
-            if grants_wishes {
+            if fit == Fit::Wishes {
                 let busy =
                     union(&self.shadowed, &mut self.points(unit)).or(union(&self.taken, &mut self.shadows(unit)));
                 quiet = quiet.and(free.without(busy).shifted_down(offset));
@@ -263,10 +300,10 @@ impl Colourer<'_> {
         let start = match hints.find(|&start| legal.contains(start)) {
             Some(start) => start,
             None if wants_vcc(program, group, self.wishes) && legal.contains(vcc) => vcc,
-            None if grants_wishes => self.best_bank(group, legal, quiet.and(legal))?,
-            // Keeps aligned pairs free: a single register goes where its neighbour is taken.
-            None if group.width == 1 => legal.without(legal.with_neighbours_swapped()).lowest().or(legal.lowest())?,
-            None => legal.and(Mask::congruent(0, if group.width > 2 { 4 } else { 2 })).lowest().or(legal.lowest())?,
+            None if fit == Fit::Wishes => self.best_bank(group, legal, quiet.and(legal))?,
+            None if fit == Fit::Lowest => legal.lowest()?,
+            None if fit == Fit::Highest => legal.highest()?,
+            None => legal.best_fit(group.width)?,
         };
         drop(hints);
         for (unit, number) in group.units().zip(start..) {

@@ -39,6 +39,8 @@ pub struct Allocation<'a> {
     pub may_spill: bool,
     /// What a spill or reload costs for being in the code at all, in executions of the entry block.
     pub thrift: f64,
+    /// VGPRs that spilling leaves free, so that reloads can start early.
+    pub headroom: i32,
     pub styles: &'a [Style],
     /// Gives up early on a budget that is hard to meet.
     pub is_hasty: bool,
@@ -47,14 +49,16 @@ pub struct Allocation<'a> {
 impl Allocation<'_> {
     /// None if the program does not fit the budget.
     pub fn run(&self, program: &Program, tally: &mut Tally) -> Option<Function> {
+        let roomy =
+            |[sgprs, vgprs, agprs]: PerBank<i32>| [sgprs, vgprs - self.headroom * i32::from(self.may_spill), agprs];
         let mut relieved = program.clone();
-        let mut peaks = self.relieve(&mut relieved, self.budget.capacity, tally)?;
+        let mut peaks = self.relieve(&mut relieved, roomy(self.budget.capacity), tally)?;
         let mut failures = [0; 3];
         loop {
             let limits: PerBank<i32> = std::array::from_fn(|bank| self.budget.capacity[bank] - SLACK[failures[bank]]);
-            if (0..3).any(|bank| peaks[bank] > limits[bank]) {
+            if (0..3).any(|bank| peaks[bank] > roomy(limits)[bank]) {
                 let mut tighter = relieved.clone();
-                match self.relieve(&mut tighter, limits, tally) {
+                match self.relieve(&mut tighter, roomy(limits), tally) {
                     Some(lower) => (relieved, peaks) = (tighter, lower),
                     None if failures.iter().any(|&count| count > 2) => return None,
                     None => {}
@@ -64,7 +68,7 @@ impl Allocation<'_> {
             if tally.is_on(Builtin::HideLatency) && !self.styles.is_empty() {
                 latency::hide_latency(&mut attempt, self.target, limits, self.styles);
             }
-            match colour::colour(&mut attempt, &self.budget.allowed, if self.is_hasty { 5 } else { 9 }) {
+            match colour::colour(&mut attempt, &self.budget.allowed, if self.is_hasty { 7 } else { 12 }) {
                 Ok(()) => {
                     tally.count(Builtin::HideLatency, (!self.styles.is_empty()).into());
                     cells::assign_cells(&mut attempt, self.lifted)?;

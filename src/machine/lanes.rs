@@ -83,7 +83,8 @@ fn walk(instrs: &mut [Instr], state: &mut State, has_helper_lanes: bool, mut sta
             (is_move && instr.reg(1).is_some_and(|reg| reg.first == Unit::EXEC_LO)) || name.contains("SAVEEXEC");
         let restores = name.starts_with("S_OR_") && instr.reads(Unit::EXEC_LO);
         // Helper lanes and killed pixels are no threads of their own.
-        let follows_compare = name.starts_with("V_CMPX") || name.contains("SAVEEXEC") && source.is_some_and(|unit| compared.contains(unit));
+        let follows_compare = name.starts_with("V_CMPX")
+            || name.contains("SAVEEXEC") && source.is_some_and(|unit| compared.contains(unit));
         let is_pixel_mask = has_helper_lanes && !restores && !follows_compare;
         starts_shader &= !saves;
         let was_hidden = state.hidden;
@@ -93,7 +94,7 @@ fn walk(instrs: &mut [Instr], state: &mut State, has_helper_lanes: bool, mut sta
         if changes_exec && !name.contains("_STRICT_") && !is_pixel_mask && !sets_up {
             let narrows = ["S_AND_", "V_CMPX"].iter().any(|prefix| name.starts_with(prefix));
             let closes_block = ends_on_exec && last_write < Some(at) && !restores;
-widens = !narrows && !closes_block;
+            widens = !narrows && !closes_block;
             if (restores || is_move) && source.is_some_and(|unit| state.saved.contains(unit)) {
                 state.hidden = false;
             } else if !restores {

@@ -10,12 +10,17 @@ use crate::validate::validate;
 use std::time::Instant;
 
 impl Plan {
+    const BOLD: Plan =
+        Plan { unspill: true, reach: u32::MAX, spare_waves: 0, merge: true, rounds: 2, thrift: 2.0, headroom: 0 };
+    const NEAR: Plan = Plan { reach: 48, rounds: 1, ..Plan::BOLD };
+
     /// From bold to careful.
-    pub const LADDER: [Plan; 4] = [
-        Plan { unspill: true, reach: u32::MAX, spare_waves: 0, thrift: 2.0, merge: true, rounds: 2 },
-        Plan { unspill: true, reach: 48, spare_waves: 1, thrift: 1000.0, merge: true, rounds: 1 },
-        Plan { unspill: false, reach: 48, spare_waves: 0, thrift: 2.0, merge: true, rounds: 1 },
-        Plan { unspill: false, reach: 4, spare_waves: 0, thrift: 2.0, merge: false, rounds: 1 },
+    pub const LADDER: [Plan; 5] = [
+        Plan::BOLD,
+        Plan { spare_waves: 1, thrift: 1000.0, ..Plan::NEAR },
+        Plan { headroom: 20, ..Plan::NEAR },
+        Plan { unspill: false, ..Plan::NEAR },
+        Plan { unspill: false, reach: 4, merge: false, ..Plan::NEAR },
     ];
 }
 
@@ -70,7 +75,14 @@ impl<'a, 'c> Contest<'a, 'c> {
                     .best
                     .as_ref()
                     .is_none_or(|best| thorough && (best.metrics.spills > 0 && has_spills || is_near_step)),
-                2 => has_spills && self.best.is_none(),
+                2 => {
+                    has_spills
+                        && self
+                            .best
+                            .as_ref()
+                            .is_none_or(|best| thorough && best.metrics.scratch > 0 && best.metrics.spills > 64)
+                }
+                3 => has_spills && self.best.is_none(),
                 _ => self.best.is_none(),
             };
             if !is_wanted || step > 0 && problem.deadline.is_some_and(|deadline| Instant::now() > deadline) {

@@ -20,6 +20,8 @@ pub struct Plan {
     pub merge: bool,
     /// See [`Allocation::thrift`].
     pub thrift: f64,
+    /// See [`Allocation::headroom`].
+    pub headroom: i32,
     /// How often the e-graph is built.
     pub rounds: u8,
 }
@@ -51,7 +53,7 @@ pub struct Draft<'a> {
     pub program: Program,
     pub lifted: Lifted,
     pub tally: Tally<'a>,
-    thrift: f64,
+    plan: Plan,
 }
 
 /// New code, normalized and not yet proved.
@@ -120,7 +122,7 @@ impl<'a> Problem<'a> {
         if tally.is_on(Builtin::JoinMoves) {
             search::join_moves(&mut program, alu, &mut tally);
         }
-        Ok(Draft { program, lifted, tally, thrift: plan.thrift })
+        Ok(Draft { program, lifted, tally, plan })
     }
 
     /// None if the draft does not fit the registers of that occupancy.
@@ -141,7 +143,8 @@ impl<'a> Problem<'a> {
             may_spill: waves <= self.waves(),
             styles,
             is_hasty: care == Care::Quick,
-            thrift: draft.thrift,
+            thrift: draft.plan.thrift,
+            headroom: draft.plan.headroom,
         };
         let mut tally = draft.tally.clone();
         let code = allocation.run(&draft.program, &mut tally)?;

@@ -48,7 +48,8 @@ fn joined(program: &Program, groups: &Groups, a: &Instr, b: &Instr) -> Option<In
     let pair = |low: Reg, high: Reg| {
         let is_aligned = !low.first.is_variable()
             || groups.around(low.first).align >= 2 && groups.of[low.first.index()] == groups.of[high.first.index()];
-        (low.first.plus(1) == high.first && low.first.index().is_multiple_of(2) && is_aligned).then_some(Reg::new(low.first, 2))
+        (low.first.plus(1) == high.first && low.first.index().is_multiple_of(2) && is_aligned)
+            .then_some(Reg::new(low.first, 2))
     };
     let to = pair(halves[0].0, halves[1].0)?;
     let context = program.context();
