@@ -191,7 +191,8 @@ fn reg(text: &str) -> Option<Reg> {
 
 fn access(text: &str) -> Option<Access> {
     const SPACES: [&str; 6] = ["flat", "global", "gds", "lds", "constant", "private"];
-    const FLAGS: [&str; 7] = ["load", "store", "volatile", "nontemporal", "dereferenceable", "invariant", "noclobber"];
+    const FLAGS: [&str; 8] =
+        ["load", "store", "volatile", "nontemporal", "dereferenceable", "invariant", "noclobber", "lastuse"];
     let mut access = Access { id: None, space: AddressSpace::FLAT, bytes: None, align: 4, flags: 0, atomic: false };
     let mut words = text.split_whitespace();
     while let Some(word) = words.next() {

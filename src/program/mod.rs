@@ -20,7 +20,8 @@ pub use names::{Name, Names, Phi, Root};
 pub use peaks::Peaks;
 
 use crate::machine::{
-    Bank, Block, BlockId, Cfg, Context, Effect, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit, UnitSet,
+    Access, Bank, Block, BlockId, Cfg, Context, Effect, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit,
+    UnitSet,
 };
 use crate::opcode;
 use std::sync::Arc;
@@ -110,7 +111,10 @@ impl Program {
 
     /// Whether two plain loads or stores of one block must keep their order.
     pub fn may_conflict(&self, a: &Instr, b: &Instr) -> bool {
-        let writes = a.effect() == Effect::Store || b.effect() == Effect::Store;
+        // After a load that is marked as the last use, gfx12 may discard the data.
+        let changes_memory =
+            |it: &Instr| it.effect() == Effect::Store || it.accesses.iter().any(|access| access.has(Access::LAST_USE));
+        let writes = changes_memory(a) || changes_memory(b);
         match (a.spill_cell(), b.spill_cell()) {
             _ if !writes || a.is_constant_load() || b.is_constant_load() => false,
             (None, None) => a.accesses.iter().any(|a| b.accesses.iter().any(|b| self.code.may_overlap(a, b))),

@@ -116,7 +116,9 @@ fn a_needless_spill_goes_with_its_slot() {
 #[test]
 fn a_value_stays_out_of_registers_that_a_call_destroys() {
     let code = format!("v1 = V_NOT_B32_e32 v0; {SPILL}; s[30:31] = SI_CALL s[38:39], @f, <clobbers>; {RELOAD}; OUT v1");
-    assert_count("gfx900", &code, "EXP 0, v40", 1);
+    assert_count("gfx900", &format!("{code} v47"), "SI_SPILL", 0);
+    // The first register that survives would cost waves, or is reserved.
+    assert_count("gfx900", &code, "SI_SPILL", 2);
     assert_eq!(within(40, parse("gfx900", &code)).matches("SI_SPILL").count(), 2);
 }
 
@@ -152,4 +154,15 @@ fn loads_start_early_but_pass_no_store_that_may_alias() {
     };
     assert!(is_early(&code("DS_WRITE_B32_gfx9 v6, v4 :: store lds 4")));
     assert!(!is_early(&code("GLOBAL_STORE_DWORD v[6:7], v4 :: store global 4")));
+}
+
+#[test]
+fn no_load_sinks_below_the_last_use_of_its_memory() {
+    let code = "v2 = SCRATCH_LOAD_DWORD v0 :: load private 4; v3 = SCRATCH_LOAD_DWORD v1 :: load private 4 lastuse
+        v3 = V_RCP_F32_e32 v3; v3 = V_SQRT_F32_e32 v3; OUT v2 v3";
+    let keeps_order = |code: &str| {
+        let after = optimized_with(&parse("gfx1201", code), &Options::default());
+        after.find("DWORD v0") < after.find("DWORD v1")
+    };
+    assert!(keeps_order(code) && !keeps_order(&code.replace("lastuse", "")));
 }
