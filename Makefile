@@ -25,7 +25,7 @@ corpus: $(KERNELS)
 
 target/corpus/%.ll: corpus/%.cl corpus/kernels/common.h | setup
 	@mkdir -p $(@D)
-	clang-22 -target amdgcn-amd-amdhsa -nogpulib -cl-std=CL2.0 -O2 -S -emit-llvm $< -o $@
+	clang-22 -target amdgcn-amd-amdhsa -nogpulib -cl-std=CL2.0 -O2 -mllvm -amdgpu-internalize-symbols -S -emit-llvm $< -o $@
 
 # Takes hours on a large corpus: make results CORPUS=DIR
 results: build

@@ -1,95 +1,12 @@
 //! Gives each group of variables its registers.
 
-use super::dual;
 use super::groups::{Group, Groups};
-use crate::machine::{Bank, Encoding, Instr, Unit, UnitSet};
-use crate::program::{Intervals, Liveness, Point, Program, as_move};
-use smallvec::SmallVec;
+use super::mask::Mask;
+use super::wishes::{Wishes, wishes};
+use crate::machine::{Bank, Instr, Unit, UnitSet};
+use crate::program::{Intervals, Liveness, Point, Program};
 use std::cmp::Reverse;
 use std::ops::Range;
-
-/// A set of the registers of one bank, by number.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Mask([u128; 2]);
-
-impl Mask {
-    fn of(units: &UnitSet, bank: Bank) -> Mask {
-        let mut mask = Mask::default();
-        units.iter().filter(|unit| unit.bank() == bank).for_each(|unit| mask.insert(unit.number().into()));
-        mask
-    }
-
-    fn insert(&mut self, number: usize) {
-        self.0[number / 128] |= 1 << (number % 128);
-    }
-
-    fn contains(self, number: usize) -> bool {
-        number < 256 && self.0[number / 128] >> (number % 128) & 1 != 0
-    }
-
-    fn or(self, other: Mask) -> Mask {
-        Mask([self.0[0] | other.0[0], self.0[1] | other.0[1]])
-    }
-
-    fn and(self, other: Mask) -> Mask {
-        Mask([self.0[0] & other.0[0], self.0[1] & other.0[1]])
-    }
-
-    fn without(self, other: Mask) -> Mask {
-        self.and(Mask(other.0.map(|word| !word)))
-    }
-
-    fn shifted_down(self, by: usize) -> Mask {
-        match by {
-            0 => self,
-            1..128 => Mask([self.0[0] >> by | self.0[1] << (128 - by), self.0[1] >> by]),
-            _ => Mask([self.0[1].checked_shr(by as u32 - 128).unwrap_or(0), 0]),
-        }
-    }
-
-    /// The numbers that leave `remainder` when divided by a power of two.
-    fn congruent(remainder: usize, modulus: usize) -> Mask {
-        Mask([(u128::MAX / ((1u128 << modulus) - 1)) << (remainder % modulus); 2])
-    }
-
-    /// Of these starts for a run of `width`, the one that breaks up the smallest aligned block of them.
-    fn best_fit(self, width: usize) -> Option<usize> {
-        let mut size = width.next_power_of_two().min(32);
-        let mut blocks = self.and(Mask::congruent(0, size));
-        while size < 16 {
-            let (lower, upper) =
-                (blocks.and(Mask::congruent(0, 2 * size)), blocks.shifted_down(size).and(Mask::congruent(0, 2 * size)));
-            let lone = [lower.without(upper).lowest(), upper.without(lower).lowest().map(|start| start + size)];
-            if let Some(start) = lone.into_iter().flatten().min() {
-                return Some(start);
-            }
-            (blocks, size) = (lower, 2 * size);
-        }
-        blocks.lowest().or(self.and(Mask::congruent(0, 4)).lowest()).or(self.lowest())
-    }
-
-    fn highest(self) -> Option<usize> {
-        let word = self.0.iter().rposition(|&word| word != 0)?;
-        Some(128 * word + self.0[word].ilog2() as usize)
-    }
-
-    fn lowest(self) -> Option<usize> {
-        let word = self.0.iter().position(|&word| word != 0)?;
-        Some(128 * word + self.0[word].trailing_zeros() as usize)
-    }
-}
-
-#[derive(Clone, Default)]
-struct Wishes {
-    /// Points at which reusing the register is legal, but costs a wait or breaks a clause.
-    shadows: SmallVec<[Range<Point>; 1]>,
-    /// The other ends of its copies.
-    same: SmallVec<[Unit; 1]>,
-    /// Units whose numbers should differ from its own in these bits.
-    differ: SmallVec<[(Unit, u32); 2]>,
-    /// The short encoding of some instruction needs it in VCC.
-    vcc: bool,
-}
 
 /// Attempts with each first order: widest first, earliest first from below and from above, and largest first.
 const RETRIES: usize = 3;
@@ -205,57 +122,6 @@ fn fixed_registers(program: &Program, intervals: &Intervals, bank: Bank) -> Vec<
         }
     }
     taken
-}
-
-fn wishes(program: &Program, intervals: &Intervals) -> Vec<Wishes> {
-    let mut wishes = vec![Wishes::default(); program.units];
-    let (replays, dual_issue) = (program.context().xnack(), dual::has_dual_issue(program));
-    let is_memory = |instr: &Instr| {
-        (instr.opcode.info().may_load || instr.opcode.info().may_store) && !instr.opcode.is(Encoding::Ds)
-    };
-    for block in program.code.block_ids() {
-        let instrs = program.instrs(block);
-        for (position, instr) in instrs.iter().enumerate() {
-            let point = intervals.point(block, position);
-            let until = |is_end: &dyn Fn(&Instr) -> bool| {
-                let rest = &instrs[position + 1..instrs.len().min(position + 64)];
-                point..intervals.point(block, position + 1 + rest.iter().position(is_end).unwrap_or(rest.len()))
-            };
-            if let Some((to, from)) = as_move(instr).and_then(|(to, from)| Some((to, from.reg()?.reg))) {
-                if to.bank() == from.bank() {
-                    wishes[to.first.index()].same.push(from.first);
-                    wishes[from.first.index()].same.push(to.first);
-                }
-            } else if is_memory(instr) {
-                for unit in instr.written_units().filter(|&unit| !intervals.is_live(unit, point + 2)) {
-                    wishes[unit.index()]
-                        .shadows
-                        .push(until(&|later| later.read_units().any(|read| instr.writes(read))));
-                }
-                let in_flight = match instr.opcode.is(Encoding::Export) {
-                    true => until(&|_| false),
-                    false => until(&|later| !is_memory(later)),
-                };
-                let is_at_risk = |unit: &Unit| replays || !unit.is_vector() || instr.opcode.is(Encoding::Export);
-                instr
-                    .read_units()
-                    .filter(is_at_risk)
-                    .for_each(|unit| wishes[unit.index()].shadows.push(in_flight.clone()));
-            } else if instr.opcode.is(Encoding::Vop3) && instr.opcode.has_short_twin() {
-                let masks = instr.declared().filter(|(_, it)| it.class.is_some_and(|class| class.sgpr && !class.vgpr));
-                masks
-                    .filter_map(|(operand, _)| operand.reg())
-                    .for_each(|mask| wishes[mask.reg.first.index()].vcc = true);
-            }
-        }
-        for (_, first, second) in if dual_issue { dual::pairs(instrs) } else { Vec::new() } {
-            for (a, b, bits) in dual::bank_wishes(&first, &second) {
-                wishes[a.index()].differ.push((b, bits));
-                wishes[b.index()].differ.push((a, bits));
-            }
-        }
-    }
-    wishes
 }
 
 impl Colourer<'_> {

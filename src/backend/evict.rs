@@ -68,8 +68,12 @@ pub fn evict(
     allocation: &Allocation,
 ) -> Option<Evicted> {
     let (target, lifted) = (allocation.target, allocation.lifted);
-    let may_spill =
-        allocation.may_spill && if bank == Bank::Sgpr { !lifted.carriers.is_empty() } else { !lifted.slots.is_empty() };
+    let may_spill = allocation.may_spill
+        && if bank == Bank::Sgpr {
+            !lifted.carriers.is_empty()
+        } else {
+            !lifted.slots.is_empty() && lifted.stack_pointer.is_some()
+        };
     let (crowded, excess): (Vec<Point>, _) =
         (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
     let mut blocks: Vec<BlockId> = crowded.iter().map(|&point| intervals.locate(program, point).0).collect();

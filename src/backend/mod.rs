@@ -11,7 +11,10 @@ mod evict;
 mod frugal;
 mod groups;
 mod latency;
+mod mask;
 mod remat;
+mod timeline;
+mod wishes;
 
 pub use budget::Budget;
 pub use coalesce::coalesce;

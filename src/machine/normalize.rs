@@ -10,6 +10,7 @@ use std::sync::Arc;
 /// - `_term` opcodes are their ordinary twins, and `KILL` is gone;
 /// - implicit operands that only mark a tuple as live are gone;
 /// - an instruction names the hidden state that it reads and writes: exec, M0, SCC and MODE;
+/// - the live-in lists are true, even if LLVM kept none;
 /// - a VGPR that holds spilled SGPRs is reserved;
 /// - a vector write whose old lanes may be read later also reads its destination;
 /// - a register that holds no value is never read, nor handed to a successor that lists it as
@@ -41,14 +42,14 @@ fn normal_form(function: &Function, finds_partial_writes: bool) -> Function {
     if finds_partial_writes {
         mark_partial_writes(&mut normal);
     }
+    if !context.tracks_liveness {
+        normal.derive_live_ins();
+    }
     let live_ins: Vec<UnitSet> = normal.blocks.iter().map(|block| block.live_in).collect();
     let mut always_defined = context.reserved;
     always_defined.extend((108..256).map(Unit).filter(|&unit| unit != Unit::SCC));
     for block in &mut normal.blocks {
         let mut defined = block.live_in.union(&always_defined);
-        if !context.tracks_liveness {
-            defined.extend((0..Unit::COUNT as u32).map(Unit));
-        }
         let mut instrs = Vec::with_capacity(block.instrs.len());
         for mut instr in block.instrs.drain(..) {
             if !instr.is_debug() {

@@ -72,18 +72,6 @@ impl Function {
             }
         }
     }
-
-    /// Sets the live-in lists to what the code reads.
-    pub fn derive_live_ins(&mut self) {
-        self.blocks.iter_mut().for_each(|block| block.live_in = UnitSet::default());
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for id in self.block_ids().rev() {
-                let live = self.live_before(id).without(&self.context.reserved);
-                changed |= std::mem::replace(&mut self.blocks[id.index()].live_in, live) != live;
-            }
-        }
-    }
 }
 
 fn kernel_context(cpu: &str) -> Context {

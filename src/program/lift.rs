@@ -114,6 +114,9 @@ impl Lifter {
                 None => others.extend(instr.regs().flat_map(|operand| operand.reg.units())),
             }
         }
+        // Frame lowering saves a callable function's whole-wave VGPRs in slots that no instruction names yet.
+        let named: Vec<SlotId> = function.instrs().filter_map(Instr::spill_cell).map(|cell| cell.0).collect();
+        slots.retain(|slot| function.context.is_entry() || named.contains(slot));
         // A slot may hold lanes that another path wrote, where a write keeps its old lanes.
         let hides_lanes = function.instrs().any(|instr| {
             instr.opcode.is(Encoding::Valu)

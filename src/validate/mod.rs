@@ -10,6 +10,7 @@ mod alu;
 mod effects;
 mod footprint;
 mod joins;
+mod keys;
 mod legality;
 mod state;
 mod terms;

@@ -78,7 +78,14 @@ impl Folder {
             "-o",
             &output,
         ]);
-        stdout(clang.args(flags).arg(format!("corpus/kernels/{name}.cl")).output().unwrap());
+        stdout(
+            clang
+                .args(["-mllvm", "-amdgpu-internalize-symbols"])
+                .args(flags)
+                .arg(format!("corpus/kernels/{name}.cl"))
+                .output()
+                .unwrap(),
+        );
         output
     }
 }

@@ -148,3 +148,16 @@ fn a_loop_does_not_hide_a_late_difference() {
         bb.1: ->bb.1 ->bb.2; OUT v2; v2 = COPY v1; v1 = V_ADD_U32_e32 1, v1; s0 = S_LSHR_B32 s0, 4; S_CBRANCH_SCC1 bb.1; bb.2:";
     assert_caught("gfx900", code, "v2 = COPY v1;", "");
 }
+
+#[test]
+fn missing_live_in_lists_do_not_blind_the_validator() {
+    let without_lists = |code: &str| {
+        let mut function = parse("gfx900", code);
+        function.blocks.iter_mut().for_each(|block| block.live_in = Default::default());
+        Arc::make_mut(&mut function.context).tracks_liveness = false;
+        wavesat::machine::normalize(&function)
+    };
+    let before = without_lists(BRANCH);
+    assert!(validate(&before, &before).is_ok());
+    assert!(validate(&before, &without_lists(&BRANCH.replace("V_NOT", "V_BFREV"))).is_err());
+}

@@ -2,8 +2,8 @@
 
 use crate::common::{assert_count, optimized_with, parse};
 use std::sync::Arc;
-use wavesat::machine::{Function, Unit};
-use wavesat::optimizer::Options;
+use wavesat::machine::{Function, Slot, SlotId, Unit};
+use wavesat::optimizer::{Options, unproved_candidates};
 
 const SPILL: &str = "SI_SPILL_V32_SAVE v1, stack.0, s32, 0 :: store private 4";
 const RELOAD: &str = "v1 = SI_SPILL_V32_RESTORE stack.0, s32, 0 :: load private 4";
@@ -165,4 +165,15 @@ fn no_load_sinks_below_the_last_use_of_its_memory() {
         after.find("DWORD v0") < after.find("DWORD v1")
     };
     assert!(keeps_order(code) && !keeps_order(&code.replace("lastuse", "")));
+}
+
+#[test]
+fn a_slot_that_no_instruction_names_goes_only_from_a_kernel() {
+    let slots_left = |calling_convention| {
+        let mut function = parse("gfx900", "OUT v0");
+        function.slots.push(Slot { id: SlotId(0), bytes: 4, spill: true });
+        Arc::make_mut(&mut function.context).calling_convention = calling_convention;
+        unproved_candidates(&function, &Options::default())[0].code.slots.len()
+    };
+    assert_eq!((slots_left(91), slots_left(0)), (0, 1));
 }
