@@ -5,6 +5,7 @@ use super::values::Values;
 use crate::machine::{Bank, BlockId, Reg, Unit};
 use crate::program::{Program, alignment};
 use egg::Id;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 /// Of the registers that have held a value, this many of the first and of the last are looked at.
@@ -28,6 +29,8 @@ pub struct Places<'a> {
     places: Vec<Option<Place>>,
     holders: Vec<SmallVec<[Unit; 2]>>,
     aligns_vgprs: bool,
+    /// The heads of the loops that contain a call.
+    calling_loops: FxHashSet<BlockId>,
     /// How many instructions back a register may be taken from.
     reach: u32,
     pub block: BlockId,
@@ -38,7 +41,16 @@ pub struct Places<'a> {
 
 impl<'a> Places<'a> {
     pub fn new(program: &'a Program, values: &Values, reach: u32) -> Places<'a> {
+        let has_call = |&block: &BlockId| {
+            program.has_calls && program.instrs(block).iter().any(|instr| instr.clobbers().is_some())
+        };
         Places {
+            calling_loops: program
+                .code
+                .block_ids()
+                .filter(has_call)
+                .flat_map(|block| program.cfg.loops(block))
+                .collect(),
             program,
             places: vec![None; program.units],
             holders: vec![SmallVec::new(); values.graph.nodes().len()],
@@ -101,8 +113,14 @@ impl<'a> Places<'a> {
             let reg = Reg::new(unit, dwords.len() as u8);
             let Some(Some(place)) = self.places.get(unit.index()) else { continue };
             // What lives across a call needs one of the few registers that survive it.
-            let is_near = self.time - place.time <= self.reach
-                && (!self.program.has_calls || place.block == self.block && place.calls == self.calls);
+            let mut entered = self
+                .program
+                .cfg
+                .loops(self.block)
+                .take_while(|&header| !self.program.cfg.dominates(header, place.block));
+            let crosses_call = place.calls != self.calls
+                || self.program.has_calls && entered.any(|header| self.calling_loops.contains(&header));
+            let is_near = self.time - place.time <= self.reach && !crosses_call;
             let is_tuple =
                 unit.index() % alignment(reg, self.aligns_vgprs) == 0 && (unit.is_variable() || reg.exists());
             let is_own = |part: Unit| !self.program.pinned.contains(part) && part.bank() == unit.bank();
