@@ -162,7 +162,7 @@ fn no_load_sinks_below_the_last_use_of_its_memory() {
         v2 = SCRATCH_LOAD_DWORD v0, 400 :: load private 4; v3 = SCRATCH_LOAD_DWORD v1, 800 :: load private 4 lastuse
         v3 = V_RCP_F32_e32 v3; v3 = V_SQRT_F32_e32 v3; OUT v2 v3";
     let keeps_order = |code: &str| {
-        let after = optimized_with(&parse("gfx1201", code), &Options::default());
+        let after = optimized_with(&parse("gfx1100", code), &Options::default());
         after.find("400") < after.find("800")
     };
     assert!(keeps_order(code) && !keeps_order(&code.replace("lastuse", "")));
