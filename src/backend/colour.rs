@@ -2,34 +2,20 @@
 
 use super::groups::{Group, Groups};
 use super::mask::Mask;
+use super::repair::{Crowd, Tenant, repair};
 use super::wishes::{Wishes, wishes};
 use crate::machine::{Bank, Instr, Unit, UnitSet};
 use crate::program::{Intervals, Liveness, Point, Program};
 use std::cmp::Reverse;
 use std::ops::Range;
 
-/// Attempts with each first order: widest first, earliest first from below and from above, and largest first.
-const RETRIES: usize = 3;
-
 /// Which of the legal places a group takes.
 #[derive(Clone, Copy, PartialEq)]
 enum Fit {
     Wishes,
-    Lowest,
     Tightest,
     /// Packs tuples of which only the last dword lives on.
     Highest,
-}
-
-impl Fit {
-    fn of_attempt(attempt: usize) -> Fit {
-        match attempt / RETRIES {
-            0 if attempt == 0 => Fit::Wishes,
-            0 => Fit::Lowest,
-            2 => Fit::Highest,
-            _ => Fit::Tightest,
-        }
-    }
 }
 
 struct Colourer<'a> {
@@ -41,8 +27,10 @@ struct Colourer<'a> {
     numbers: &'a mut [Option<u8>],
 }
 
-/// Replaces all variables but cells by `allowed` registers. On failure, names the bank that ran out.
-pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Result<(), Bank> {
+/// Replaces all variables but cells by `allowed` registers. 
+pub fn colour(program: &mut Program, allowed: &UnitSet, is_hasty: bool) -> Result<(), Crowd> {
+    let (fits, patience): (&[Fit], _) =
+        if is_hasty { (&[Fit::Wishes, Fit::Tightest], 100) } else { (&[Fit::Wishes, Fit::Tightest, Fit::Highest], 300) };
     let intervals = Intervals::new(program, &Liveness::new(program));
     let (groups, wishes) = (Groups::new(program), wishes(program, &intervals));
     let mut numbers: Vec<Option<u8>> =
@@ -57,19 +45,13 @@ pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Resu
             continue;
         }
         let fixed = fixed_registers(program, &intervals, bank);
-        let mut is_hopeless = false;
-        let succeeds = (0..attempts).any(|attempt| {
-            if is_hopeless && attempt % RETRIES != 0 {
-                return false;
-            }
-            if attempt % RETRIES == 0 {
-                order.sort_by_cached_key(|group| match (attempt / RETRIES, span(group)) {
-                    (0, (_, length)) if wants_vcc(program, group, &wishes) => (Reverse(usize::MAX), length),
-                    (0, (start, _)) => (Reverse(group.width), start),
-                    (3, (start, length)) => (Reverse(length as usize * group.width.min(4)), start),
-                    (_, (start, _)) => (Reverse(0), start),
-                });
-            }
+        let mut crowds = Vec::new();
+        let succeeds = fits.iter().any(|&fit| {
+            order.sort_by_cached_key(|group| match (fit, span(group)) {
+                (Fit::Wishes, (_, length)) if wants_vcc(program, group, &wishes) => (Reverse(usize::MAX), length),
+                (Fit::Wishes, (start, _)) => (Reverse(group.width), start),
+                (_, (start, _)) => (Reverse(0), start),
+            });
             let mut colourer = Colourer {
                 intervals: &intervals,
                 wishes: &wishes,
@@ -79,15 +61,13 @@ pub fn colour(program: &mut Program, allowed: &UnitSet, attempts: usize) -> Resu
                 numbers: &mut numbers,
             };
             order.iter().flat_map(|group| group.units()).for_each(|unit| colourer.numbers[unit.index()] = None);
-            // What found no room goes first next time. Wishes fragment the file, so they are given up.
-            let (placed, failed): (Vec<&Group>, Vec<&Group>) =
-                order.iter().partition(|group| colourer.place(program, group, Fit::of_attempt(attempt)).is_some());
-            order = [&failed[..], &placed].concat();
-            is_hopeless = failed.len() > 2 * RETRIES && attempt > 0;
-            failed.is_empty()
+            let homeless = order.iter().filter(|group| colourer.place(program, group, fit).is_none()).count();
+            let ok = homeless == 0 || colourer.repair(program, &order, &fixed, patience).map_err(|crowd| crowds.push(crowd)).is_ok();
+            if std::env::var("WD").is_ok() && homeless > 0 { eprint!("  [{homeless} of {} {ok} {:?}]", order.len(), crowds.last().map(|c| c.homeless)); } // DBG
+            ok
         });
         if !succeeds {
-            return Err(bank);
+            return Err(crowds.into_iter().min_by_key(|crowd| crowd.homeless).expect("each failure left one"));
         }
     }
     for operand in program.code.blocks.iter_mut().flat_map(|block| &mut block.instrs).flat_map(Instr::regs_mut) {
@@ -133,19 +113,53 @@ impl Colourer<'_> {
         self.wishes[unit.index()].shadows.iter().map(|points| points.start as usize..points.end as usize)
     }
 
-    fn place(&mut self, program: &Program, group: &Group, fit: Fit) -> Option<()> {
-        let union = |rows: &[Mask], ranges: &mut dyn Iterator<Item = Range<usize>>| {
-            ranges.fold(Mask::default(), |all, points| rows[points].iter().fold(all, |all, &row| all.or(row)))
-        };
+    /// Where a group could start if it were alone.
+    fn starts(&self, program: &Program, group: &Group) -> Mask {
         let mut allowed = self.allowed;
         if group.low_only {
             allowed.0[1] = 0;
         }
-        let vcc = usize::from(Unit::VCC_LO.number());
-        if group.first.bank() == Bank::Sgpr && !may_be_vcc(program, group) {
+        let (vcc, is_scalar) = (usize::from(Unit::VCC_LO.number()), group.first.bank() == Bank::Sgpr);
+        if is_scalar && !may_be_vcc(program, group) {
             allowed.0[0] &= (1 << vcc) - 1;
         }
-        let mut legal = Mask::congruent(group.first.index(), group.align);
+        let aligned = Mask::congruent(group.first.index(), group.align);
+        let mut starts = (0..group.width).fold(aligned, |starts, offset| starts.and(allowed.shifted_down(offset)));
+        if is_scalar && group.width == 2 {
+            starts.0[0] &= !(1 << (vcc - 1));
+        }
+        starts
+    }
+
+    /// The starts at which a copy would go away.
+    fn hints(&self, group: &Group) -> impl Iterator<Item = usize> {
+        group.units().enumerate().flat_map(|(offset, unit)| {
+            let partners = self.wishes[unit.index()].same.iter().filter_map(|partner| self.numbers[partner.index()]);
+            partners.filter_map(move |number| usize::from(number).checked_sub(offset))
+        })
+    }
+
+    fn repair(&mut self, program: &Program, groups: &[&Group], fixed: &[Mask], patience: usize) -> Result<(), Crowd> {
+        let tenant = |&&group: &&Group| Tenant {
+            group,
+            starts: self.starts(program, &group),
+            hint: self.hints(&group).next(),
+            start: self.numbers[group.first.index()].map(usize::from),
+        };
+        let mut tenants: Vec<Tenant> = groups.iter().map(tenant).collect();
+        repair(&mut tenants, self.intervals, fixed, patience)?;
+        for (group, start) in tenants.iter().filter_map(|tenant| Some((tenant.group, tenant.start?))) {
+            group.units().zip(start..).for_each(|(unit, number)| self.numbers[unit.index()] = Some(number as u8));
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, program: &Program, group: &Group, fit: Fit) -> Option<()> {
+        let union = |rows: &[Mask], ranges: &mut dyn Iterator<Item = Range<usize>>| {
+            ranges.fold(Mask::default(), |all, points| rows[points].iter().fold(all, |all, &row| all.or(row)))
+        };
+        let (allowed, vcc) = (self.allowed, usize::from(Unit::VCC_LO.number()));
+        let mut legal = self.starts(program, group);
         let mut quiet = legal;
         for (offset, unit) in group.units().enumerate() {
             let free = allowed.without(union(&self.taken, &mut self.points(unit)));
@@ -156,22 +170,14 @@ impl Colourer<'_> {
                 quiet = quiet.and(free.without(busy).shifted_down(offset));
             }
         }
-        if group.first.bank() == Bank::Sgpr && group.width == 2 {
-            legal.0[0] &= !(1 << (vcc - 1));
-        }
-        let mut hints = group.units().enumerate().flat_map(|(offset, unit)| {
-            let partners = self.wishes[unit.index()].same.iter().filter_map(|partner| self.numbers[partner.index()]);
-            partners.filter_map(move |number| usize::from(number).checked_sub(offset))
-        });
-        let start = match hints.find(|&start| legal.contains(start)) {
+        let hint = self.hints(group).find(|&start| legal.contains(start));
+        let start = match hint {
             Some(start) => start,
             None if wants_vcc(program, group, self.wishes) && legal.contains(vcc) => vcc,
             None if fit == Fit::Wishes => self.best_bank(group, legal, quiet.and(legal))?,
-            None if fit == Fit::Lowest => legal.lowest()?,
             None if fit == Fit::Highest => legal.highest()?,
             None => legal.best_fit(group.width)?,
         };
-        drop(hints);
         for (unit, number) in group.units().zip(start..) {
             self.numbers[unit.index()] = Some(number as u8);
             for segment in &self.intervals.segments[unit.index()] {

@@ -4,11 +4,12 @@
 use super::Allocation;
 use super::remat::Recipes;
 use crate::cost::Weights;
-use crate::machine::{Bank, BlockId, Instr, Operand, Reg, Unit, end_of_vector_code};
+use crate::machine::{Bank, BlockId, Instr, Operand, Reg, Unit, end_of_vector_code, is_inline};
 use crate::opcode;
-use crate::program::{CELLS, Intervals, Liveness, Point, Program, fresh};
+use crate::program::{CELLS, Intervals, Liveness, Peaks, Point, Program, as_move, fresh};
 use ordered_float::OrderedFloat;
 use rustc_hash::FxHashSet;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
@@ -59,15 +60,19 @@ struct Evictor<'a> {
 }
 
 /// `excess` tells by how much each point is over the limit. None if no eviction can be enough. A recipe
-/// may keep alive what was counted as evicted, so another round can be needed.
+/// may keep alive what was counted as evicted, so another round can be needed, unless it `is_strict`.
 pub fn evict(
     program: &mut Program,
     (liveness, intervals): (&Liveness, &Intervals),
     bank: Bank,
     excess: &[i32],
     allocation: &Allocation,
+    is_strict: bool,
 ) -> Option<Evicted> {
     let (target, lifted) = (allocation.target, allocation.lifted);
+    let mut agprs = (bank == Bank::Vgpr && allocation.budget.capacity[2] > 0)
+        .then(|| Peaks::new(intervals.pressure(Bank::Agpr).into_iter().map(|live| live - allocation.budget.capacity[2])));
+    let fits_agprs = agprs.as_ref().is_some_and(|over| excess.iter().all(|excess| over.highest() + excess <= 0));
     let may_spill = allocation.may_spill
         && if bank == Bank::Sgpr {
             !lifted.carriers.is_empty()
@@ -81,30 +86,45 @@ pub fn evict(
     let crowded_loops = blocks.iter().flat_map(|&block| program.cfg.loops(block)).collect();
     let mut evictor =
         Evictor { program, intervals, crowded, excess, crowded_loops, pieces: Vec::new(), thrift: allocation.thrift };
-    evictor.find_pieces(&Recipes::new(program, liveness, intervals), bank, may_spill, &target.weights);
+    let weights = Weights { scratch: if fits_agprs { 0.0 } else { target.weights.scratch }, ..target.weights };
+    evictor.find_pieces(&Recipes::new(program, liveness, intervals, is_strict.then_some(bank)), bank, may_spill || fits_agprs, &weights);
     evictor.choose()?;
+    let mut pieces = std::mem::take(&mut evictor.pieces);
+    pieces.retain(|piece| !piece.evicted_at.is_empty());
+    // The busiest get the AGPRs.
+    pieces.sort_by_cached_key(|piece| Reverse(OrderedFloat(piece.touches.iter().map(|it| evictor.frequency(it.0)).sum::<f64>())));
     let mut evicted = Evicted::default();
     let mut insertions: BTreeMap<BlockId, Vec<(usize, bool, Instr)>> = BTreeMap::new();
     let mut units = program.units;
-    for piece in evictor.pieces.iter().filter(|piece| !piece.evicted_at.is_empty()) {
+    for piece in &pieces {
+        let is_in_agprs = piece.recipe.is_none() && agprs.as_mut().is_some_and(|over| take(over, intervals, piece.reg));
+        if !is_in_agprs && piece.recipe.is_none() && !may_spill {
+            return None;
+        }
         // Where a spill moves one dword at a time anyway, single cells pack best.
-        let width = if piece.reg.width <= target.spill_dwords && bank != Bank::Sgpr { piece.reg.width } else { 1 };
+        let is_whole = piece.reg.width <= target.spill_dwords && bank != Bank::Sgpr && !is_in_agprs;
+        let (home, width) = (if is_in_agprs { Bank::Agpr } else { CELLS }, if is_whole { piece.reg.width } else { 1 });
         let parts = (0..piece.reg.width).step_by(width.into()).map(|offset| piece.reg.part(offset.into(), width));
-        let cells: Vec<(Reg, Reg)> = parts.map(|part| (part, fresh(&mut units, CELLS, width))).collect();
+        let cells: Vec<(Reg, Reg)> = parts.map(|part| (part, fresh(&mut units, home, width))).collect();
         let reloads: Vec<Instr> = match &piece.recipe {
             Some(recipe) => vec![recipe.clone()],
             None => cells.iter().map(|&(part, cell)| program.copy(part, Operand::read(cell))).collect(),
         };
-        for (block, position) in evictor.reload_sites(piece) {
+        let sites = evictor.reload_sites(piece);
+        for (block, position) in evictor.shared_sites(piece, sites) {
             insertions.entry(block).or_default().extend(reloads.iter().map(|it| (position, true, it.clone())));
             *(if piece.recipe.is_some() { &mut evicted.recomputed } else { &mut evicted.spilled }) += 1;
         }
         for &(point, _) in piece.touches.iter().filter(|touch| touch.1 == Touch::Write && piece.recipe.is_none()) {
             let (block, position) = intervals.locate(program, point);
             let position = position.expect("an instruction writes it");
-            let store = |&(part, cell): &(Reg, Reg)| match evictor.is_undefined_at(point) {
-                true => program.undefined(cell),
-                false => program.copy(cell, Operand::read(part)),
+            let constant = as_move(&program.instrs(block)[position]).filter(|it| it.0 == piece.reg).and_then(|it| it.1.imm());
+            let store = |&(part, cell): &(Reg, Reg)| match constant {
+                _ if evictor.is_undefined_at(point) => program.undefined(cell),
+                Some(value) if is_in_agprs && (value == 0 || piece.reg.width == 1 && is_inline(value, 32)) => {
+                    program.copy(cell, Operand::Imm(value))
+                }
+                _ => program.copy(cell, Operand::read(part)),
             };
             insertions.entry(block).or_default().extend(cells.iter().map(|it| (position + 1, false, store(it))));
         }
@@ -117,6 +137,14 @@ pub fn evict(
     program.remove_dead_code();
     program.split_webs();
     Some(evicted)
+}
+
+/// Makes room for a copy of a register wherever it is live, if `over` stays at or below zero.
+fn take(over: &mut Peaks, intervals: &Intervals, reg: Reg) -> bool {
+    let spans = || intervals.segments[reg.first.index()].iter().map(|it| it.start as usize..it.end as usize);
+    let fits = spans().all(|span| over.peak(span) + i32::from(reg.width) <= 0);
+    spans().filter(|_| fits).for_each(|span| over.add(span, reg.width.into()));
+    fits
 }
 
 impl Evictor<'_> {
@@ -312,8 +340,38 @@ impl Evictor<'_> {
                 }
             }
         }
-        sites.sort_unstable();
+        sites.sort_unstable_by_key(|&(block, position)| intervals.point(block, position));
         sites.dedup();
         sites
+    }
+
+    /// Lets one reload above a branch serve those below it, where there is room.
+    fn shared_sites(&mut self, piece: &Piece, sites: Vec<(BlockId, usize)>) -> Vec<(BlockId, usize)> {
+        let mut shared: Vec<(BlockId, usize)> = Vec::new();
+        for site in sites {
+            match shared.last().and_then(|&last| self.site_above(piece, last, site)) {
+                Some(above) => *shared.last_mut().expect("it has a last") = above,
+                None => shared.push(site),
+            }
+        }
+        shared
+    }
+
+    fn site_above(&mut self, piece: &Piece, a: (BlockId, usize), b: (BlockId, usize)) -> Option<(BlockId, usize)> {
+        let (program, cfg, width) = (self.program, &self.program.cfg, i32::from(piece.reg.width));
+        let fork = Some(cfg.common_dominator(a.0, b.0)).filter(|&fork| fork != b.0 && cfg.stays_in_loops(b.0, fork))?;
+        let position = match fork == a.0 {
+            true => a.1,
+            false if piece.reg.first.is_vector() => program.end_for_threads(fork)?,
+            false => program.end_for_scalars(fork),
+        };
+        let span = self.intervals.point(fork, position)..self.intervals.point(b.0, b.1);
+        let crowded = self.crowded.partition_point(|&it| it < span.start)..self.crowded.partition_point(|&it| it < span.end);
+        let is_good = piece.recipe.is_none()
+            && program.frequency(fork) < program.frequency(a.0) + program.frequency(b.0) + self.thrift.min(1.0)
+            && self.intervals.is_live(piece.reg.first, span.start - 1)
+            && self.excess[crowded.clone()].iter().all(|over| over + width <= 0);
+        is_good.then(|| self.excess[crowded].iter_mut().for_each(|over| *over += width))?;
+        Some((fork, position))
     }
 }

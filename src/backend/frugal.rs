@@ -39,6 +39,18 @@ pub fn reduce_pressure(program: &mut Program, limits: PerBank<i32>) {
     }
 }
 
+/// Other orders that stay within the limits, and have fewer VGPRs live on the whole.
+pub fn frugal_orders(dag: &Dag, limits: PerBank<i32>) -> Vec<Vec<u32>> {
+    let present: Vec<u32> = (0..dag.nodes.len() as u32).collect();
+    let area = |order: &[u32]| {
+        let within = |live: &PerBank<i32>| (0..3).all(|bank| live[bank] <= limits[bank]).then_some(i64::from(live[1]));
+        dag.profile(order).iter().map(within).sum::<Option<i64>>()
+    };
+    let now = area(&present).unwrap_or(i64::MAX);
+    let orders = [on_demand, backward].map(|heuristic| heuristic(dag, &present, [1, 4, 1]));
+    orders.into_iter().filter(|order| area(order).is_some_and(|area| area < now)).collect()
+}
+
 fn weighted(growth: PerBank<i32>, weights: PerBank<i32>) -> i32 {
     (0..3).map(|bank| growth[bank] * weights[bank].max(i32::from(bank > 0))).sum()
 }

@@ -3,9 +3,11 @@
 //! The block's present order is the reference. An instruction may run early only if the rest, in
 //! reference order, still fits the limit after it. So the limit holds without any backtracking.
 
-use super::dag::{DagBuilder, PerBank};
+use super::frugal::frugal_orders;
+use crate::machine::Instr;
+use super::dag::{Dag, DagBuilder, PerBank};
 use super::dual::has_dual_issue;
-use super::timeline::{Facts, Wave, delay, facts};
+use super::timeline::{Facts, Queue, Wave, delay, facts};
 use crate::cost::Target;
 use crate::program::{Liveness, Peaks, Program};
 use std::collections::BTreeSet;
@@ -29,38 +31,85 @@ pub const STYLES: [Style; 4] = [
     Style { order: 4, patience: 16 },
 ];
 
+struct Trial<'a> {
+    target: &'a Target,
+    limits: PerBank<i32>,
+    styles: &'a [Style],
+    liveness: Liveness,
+    builder: DagBuilder,
+    has_dual_issue: bool,
+    shares_counter: bool,
+}
+
+/// The best order that was found for a block.
+struct Found {
+    order: Vec<u32>,
+    cost: f64,
+    /// Some load had to wait for a register.
+    is_cramped: bool,
+}
+
 /// Gives each block the best order that any of the styles finds.
 pub fn hide_latency(program: &mut Program, target: &Target, limits: PerBank<i32>, styles: &[Style]) {
-    let liveness = Liveness::new(program);
-    let mut builder = DagBuilder::new(program);
-    let (dual, shares_counter) = (has_dual_issue(program), program.context().generation() < 12);
+    let mut trial = Trial {
+        target,
+        limits,
+        styles,
+        liveness: Liveness::new(program),
+        builder: DagBuilder::new(program),
+        has_dual_issue: has_dual_issue(program),
+        shares_counter: program.context().generation() < 12,
+    };
     for block in program.code.block_ids() {
-        let instrs = program.instrs(block);
-        if instrs.iter().filter(|instr| !instr.opcode.info().terminator).count() < 2 {
+        if program.end_for_scalars(block) < 2 {
             continue;
         }
-        let dag = builder.build(program, &liveness, block);
-        let facts: Vec<Facts> = instrs.iter().map(|instr| facts(instr, target, dual)).collect();
+        let dag = trial.builder.build(program, &trial.liveness, block);
+        let mut best = trial.schedule(program.instrs(block), &dag);
+        // A reference that needs fewer registers leaves more of them to the loads.
+        for start in if best.is_cramped && styles.len() > 1 { frugal_orders(&dag, limits) } else { Vec::new() } {
+            let mut back = vec![0; start.len()];
+            start.iter().zip(0..).for_each(|(&at, rank)| back[at as usize] = rank);
+            program.reorder(block, &start);
+            let other = trial.builder.build(program, &trial.liveness, block);
+            let found = trial.schedule(program.instrs(block), &other);
+            if found.cost < best.cost {
+                best = Found { order: found.order.iter().map(|&at| start[at as usize]).collect(), ..found };
+            }
+            program.reorder(block, &back);
+        }
+        program.reorder(block, &best.order);
+    }
+}
+
+impl Trial<'_> {
+    fn schedule(&self, instrs: &[Instr], dag: &Dag) -> Found {
+        let facts: Vec<Facts> = instrs.iter().map(|instr| facts(instr, self.target, self.has_dual_issue)).collect();
         let reference: Vec<u32> = (0..instrs.len() as u32).collect();
         let profile = dag.profile(&reference);
-        let new_wave = || Wave::new(&dag, &facts, shares_counter);
-        let mut best = new_wave();
+        let new_wave = || Wave::new(dag, &facts, self.shares_counter);
+        let (mut best, mut is_cramped) = (new_wave(), false);
         reference.iter().for_each(|&at| best.issue(at));
-        for &style in styles {
-            let mut scheduler = Scheduler::new(new_wave(), &profile, limits, style);
-            scheduler.run();
-            if scheduler.wave.cost(target) < best.cost(target) {
-                best = scheduler.wave;
+        for saves_room in [false, true] {
+            for &style in self.styles.iter().take(if saves_room && !is_cramped { 0 } else { STYLES.len() }) {
+                let mut scheduler = Scheduler::new(new_wave(), &profile, self.limits, style, saves_room);
+                scheduler.run();
+                is_cramped |= scheduler.is_cramped;
+                if scheduler.wave.cost(self.target) < best.cost(self.target) {
+                    best = scheduler.wave;
+                }
             }
         }
-        let order = best.order;
-        program.reorder(block, &order);
+        Found { cost: best.cost(self.target), order: best.order, is_cramped }
     }
 }
 
 struct Scheduler<'a> {
     wave: Wave<'a>,
     style: Style,
+    /// Whether a load that waits for registers keeps less urgent instructions from taking them.
+    saves_room: bool,
+    is_cramped: bool,
     deadlines: Vec<i32>,
     waits_for: Vec<u32>,
     done: Vec<bool>,
@@ -77,7 +126,7 @@ struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    fn new(wave: Wave<'a>, profile: &[PerBank<i32>], limits: PerBank<i32>, style: Style) -> Scheduler<'a> {
+    fn new(wave: Wave<'a>, profile: &[PerBank<i32>], limits: PerBank<i32>, style: Style, saves_room: bool) -> Scheduler<'a> {
         let (dag, count) = (wave.dag, profile.len());
         let mut deadlines = vec![0; count];
         for at in (0..count).rev() {
@@ -95,6 +144,8 @@ impl<'a> Scheduler<'a> {
         let roots = (0..count).filter(|&at| dag.nodes[at].before.is_empty());
         Scheduler {
             style,
+            saves_room,
+            is_cramped: false,
             available: roots.map(|at| (deadlines[at], at as u32)).collect(),
             deadlines,
             waits_for: dag.nodes.iter().map(|node| node.before.len() as u32).collect(),
@@ -115,11 +166,14 @@ impl<'a> Scheduler<'a> {
                 self.pending.remove(&(ready, at));
                 self.available.insert((self.deadlines[at as usize], at));
             }
-            self.commit(self.choose());
+            let (next, is_cramped) = self.choose();
+            self.is_cramped |= is_cramped;
+            self.commit(next);
         }
     }
 
-    fn choose(&self) -> u32 {
+    /// Also tells whether a load found no room.
+    fn choose(&self) -> (u32, bool) {
         let wave = &self.wave;
         let previous = wave.order.last().and_then(|&last| wave.facts[last as usize].queue);
         let rank = |at: u32| {
@@ -143,18 +197,23 @@ impl<'a> Scheduler<'a> {
             )
         };
         let mut best = rank(self.head as u32);
+        let mut is_cramped = false;
         for choices in [&self.available, &self.pending] {
             for &(_, at) in choices.iter().take(CHOICES) {
                 let rank = rank(at);
-                if rank < best && self.fits(at) {
-                    best = rank;
+                if rank >= best || is_cramped && self.saves_room && wave.dag.growth(at, &self.readers)[1] > 0 {
+                    continue;
+                }
+                match self.fits(at) {
+                    true => best = rank,
+                    false => is_cramped |= wave.facts[at as usize].queue == Some(Queue::Vector),
                 }
             }
             if best.0 == 0 {
                 break;
             }
         }
-        best.3
+        (best.3, is_cramped)
     }
 
     fn fits(&self, at: u32) -> bool {

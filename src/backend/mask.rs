@@ -62,6 +62,10 @@ impl Mask {
         blocks.lowest().or(self.and(Mask::congruent(0, 4)).lowest()).or(self.lowest())
     }
 
+    pub fn iter(mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || self.lowest().inspect(|number| self.0[number / 128] &= self.0[number / 128] - 1))
+    }
+
     pub fn highest(self) -> Option<usize> {
         let word = self.0.iter().rposition(|&word| word != 0)?;
         Some(128 * word + self.0[word].ilog2() as usize)

@@ -1,5 +1,6 @@
 //! From variables to registers: order, eviction, colouring and encoding, under an occupancy target.
 
+mod agprs;
 mod budget;
 mod cells;
 mod coalesce;
@@ -13,9 +14,14 @@ mod groups;
 mod latency;
 mod mask;
 mod remat;
+mod repair;
+mod repeats;
 mod timeline;
+mod untie;
 mod wishes;
 
+pub use agprs::release_agprs;
+pub use repeats::drop_repeated_moves;
 pub use budget::Budget;
 pub use coalesce::coalesce;
 pub use dag::BANKS;
@@ -24,13 +30,16 @@ pub use groups::Groups;
 pub use latency::{STYLES, Style};
 
 use crate::cost::Target;
-use crate::machine::{Bank, Function, Reg};
-use crate::program::{Intervals, Lifted, Liveness, Program};
+use crate::machine::{Bank, Function, Reg, Unit};
+use crate::program::{Intervals, Lifted, Liveness, Program, is_cell};
 use crate::rules::{Builtin, Tally};
 use dag::PerBank;
+use repair::Crowd;
 
 /// Registers held back from the scheduler after each failure to colour: tuples leave holes.
-const SLACK: [i32; 6] = [0, 2, 6, 14, 28, 48];
+const SLACK: [i32; 8] = [0, 2, 4, 6, 9, 14, 28, 48];
+/// Each this many groups without registers skip a step of slack, and are more than untying can mend.
+const CROWD: usize = 32;
 const EVICTION_ROUNDS: usize = 8;
 
 /// How to allocate one program.
@@ -63,7 +72,7 @@ impl Allocation<'_> {
                 let mut tighter = relieved.clone();
                 match self.relieve(&mut tighter, roomy(limits), tally) {
                     Some(lower) => (relieved, peaks) = (tighter, lower),
-                    None if failures.iter().any(|&count| count > 2) => return None,
+                    None if failures.iter().any(|&count| count > 3) => return None,
                     None => {}
                 }
             }
@@ -71,16 +80,35 @@ impl Allocation<'_> {
             if tally.is_on(Builtin::HideLatency) && !self.styles.is_empty() {
                 latency::hide_latency(&mut attempt, self.target, limits, self.styles);
             }
-            match colour::colour(&mut attempt, &self.budget.allowed, if self.is_hasty { 7 } else { 12 }) {
+            match self.colour(&mut attempt) {
                 Ok(()) => {
                     tally.count(Builtin::HideLatency, (!self.styles.is_empty()).into());
+                    if tally.is_on(Builtin::DropMove) {
+                        tally.count(Builtin::DropMove, drop_repeated_moves(&mut attempt));
+                    }
                     cells::assign_cells(&mut attempt, self.lifted)?;
                     return Some(emit::emit(attempt));
                 }
-                Err(bank) => {
-                    failures[bank as usize] += 1;
-                    SLACK.get(failures[bank as usize])?;
+                Err(Crowd { bank, homeless, .. }) => {
+                    if std::env::var("WD").is_ok() { eprintln!("  colour failed {bank:?} {limits:?} {peaks:?}"); } // DBG
+                    SLACK.get(failures[bank as usize] + 1)?;
+                    let steps = 1 + usize::from(self.is_hasty) + homeless / CROWD;
+                    failures[bank as usize] = (failures[bank as usize] + steps).min(SLACK.len() - 1);
                 }
+            }
+        }
+    }
+
+    fn colour(&self, program: &mut Program) -> Result<(), Crowd> {
+        let (mut fewest, mut rounds) = ([usize::MAX; 3], 0..if self.is_hasty { 1 } else { 3 });
+        let spills = program.code.instrs().any(|instr| instr.read_units().any(is_cell) && instr.reads(Unit::EXEC_LO));
+        loop {
+            let Err(crowd) = colour::colour(program, &self.budget.allowed, self.is_hasty) else { return Ok(()) };
+            let before = std::mem::replace(&mut fewest[crowd.bank as usize], crowd.homeless);
+            // Where VGPRs are spilled anyway, the trouble is their number and not their shape.
+            let gains = crowd.homeless < before.min(CROWD) && !(crowd.bank == Bank::Vgpr && spills);
+            if !gains || rounds.next().is_none() || !untie::untie(program, &crowd.suspects, 2 * crowd.homeless) {
+                return Err(crowd);
             }
         }
     }
@@ -92,6 +120,7 @@ impl Allocation<'_> {
             let intervals = Intervals::new(program, &liveness);
             let pressure = BANKS.map(|bank| self.pressure(program, &intervals, bank));
             let peaks = pressure.each_ref().map(|points| points.iter().copied().max().unwrap_or(0));
+            if std::env::var("WD").is_ok() { eprintln!("  relieve {round} {limits:?} {peaks:?}"); } // DBG
             // Making a VGPR again may keep an SGPR alive, so SGPRs come last.
             let Some(bank) = (0..3).rev().find(|&bank| peaks[bank] > limits[bank].max(0)) else { return Some(peaks) };
             // Order and recomputation seldom free more than this.
@@ -107,7 +136,7 @@ impl Allocation<'_> {
                 return None;
             }
             let excess: Vec<i32> = pressure[bank].iter().map(|live| live - limits[bank].max(0)).collect();
-            let evicted = evict::evict(program, (&liveness, &intervals), BANKS[bank], &excess, self)?;
+            let evicted = evict::evict(program, (&liveness, &intervals), BANKS[bank], &excess, self, round >= EVICTION_ROUNDS / 2)?;
             tally.count(Builtin::Evict, evicted.recomputed + evicted.spilled);
         }
         None

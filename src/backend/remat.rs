@@ -7,11 +7,13 @@ pub struct Recipes<'a> {
     program: &'a Program,
     intervals: &'a Intervals,
     stable: Vec<bool>,
+    /// No recipe reads this bank.
+    spared: Option<Bank>,
 }
 
 impl<'a> Recipes<'a> {
-    pub fn new(program: &'a Program, liveness: &Liveness, intervals: &'a Intervals) -> Recipes<'a> {
-        Recipes { program, intervals, stable: Names::new(program, liveness).stable }
+    pub fn new(program: &'a Program, liveness: &Liveness, intervals: &'a Intervals, spared: Option<Bank>) -> Recipes<'a> {
+        Recipes { program, intervals, stable: Names::new(program, liveness).stable, spared }
     }
 
     /// An instruction that gives `reg` its value at each of the points where it is touched.
@@ -37,6 +39,7 @@ impl<'a> Recipes<'a> {
                 && (unit == Unit::MODE
                     || !program.pinned.contains(unit)
                         && !is_cell(unit)
+                        && Some(unit.bank()) != self.spared
                         && !reads.iter().any(outlives_loop)
                         && (is_cheap && !program.has_calls
                             || reads.iter().all(|&point| intervals.is_live(unit, point))))

@@ -14,7 +14,7 @@ pub struct Wishes {
     pub same: SmallVec<[Unit; 1]>,
     /// Units whose numbers should differ from its own in these bits.
     pub differ: SmallVec<[(Unit, u32); 2]>,
-    /// The short encoding of some inpub struction needs it in VCC.
+    /// The short encoding of some instruction needs it in VCC.
     pub vcc: bool,
 }
 

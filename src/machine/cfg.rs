@@ -90,6 +90,18 @@ impl Cfg {
         self.loops(definer).next().is_none_or(|header| self.loops(user).any(|around| around == header))
     }
 
+    /// For a join that is no loop's head, the block whose two-way branch decides by which edge it is
+    /// entered, and for each predecessor the side of that branch.
+    pub fn deciding_branch(&self, join: BlockId) -> Option<(BlockId, Vec<BlockId>)> {
+        let fork = self.immediate_dominator(join).filter(|_| !self.is_header(join))?;
+        let sides = Some(self.successors(fork)).filter(|sides| matches!(sides, [a, b] if a != b))?;
+        let side_of = |&from: &BlockId| {
+            let leads_there = |&side: &BlockId| self.predecessors(side) == [fork] && self.dominates(side, from);
+            if from == fork { Some(join) } else { sides.iter().copied().find(leads_there) }
+        };
+        Some((fork, self.predecessors(join).iter().map(side_of).collect::<Option<_>>()?))
+    }
+
     fn find_order(&mut self) {
         let mut stack = vec![(BlockId::ENTRY, 0)];
         self.rank[0] = 0;

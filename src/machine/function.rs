@@ -1,6 +1,6 @@
 //! Machine functions and their blocks.
 
-use super::{Access, AccessId, AddressSpace, Context, Instr, Operand, UnitSet};
+use super::{Access, AccessId, AddressSpace, Cfg, Context, Instr, Operand, Unit, UnitSet};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -96,8 +96,15 @@ impl Function {
         }
     }
 
-    /// Whether a block's branch on exec goes to `to` only if some thread is active.
-    pub fn has_threads_on_edge(&self, from: BlockId, to: BlockId) -> bool {
+    /// Whether a branch on exec lets an edge be taken only if some thread is active.
+    pub fn has_threads_on_edge(&self, cfg: &Cfg, mut from: BlockId, mut to: BlockId) -> bool {
+        let keeps_exec = |block: &Block| !block.instrs.iter().any(|instr| instr.writes(Unit::EXEC_LO));
+        // Blocks that only carry copies may follow the branch.
+        while let ([before], [_]) = (cfg.predecessors(from), cfg.successors(from))
+            && keeps_exec(self.block(from))
+        {
+            (from, to) = (*before, from);
+        }
         let branch = self.block(from).instrs.iter().find(|instr| instr.opcode.info().terminator);
         let is_taken = branch.is_some_and(|branch| branch.operands.first() == Some(&Operand::Block(to)));
         let has_two_ways = matches!(self.block(from).successors[..], [a, b] if a != b);

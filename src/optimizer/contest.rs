@@ -2,7 +2,7 @@
 
 use super::judge::{is_worse, score};
 use super::plan::{Candidate, Care, Plan, Problem};
-use super::{Effort, LeftAlone, Note, Outcome};
+use super::{Effort, LeftAlone, Note, Objective, Outcome};
 use crate::bridge::{Compiler, Rewrite};
 use crate::cost::{Metrics, Usage, measure};
 use crate::rules::Tally;
@@ -67,6 +67,7 @@ impl<'a, 'c> Contest<'a, 'c> {
         let problem = self.problem;
         let thorough = problem.options.effort != Effort::Quick;
         let has_spills = problem.original.instrs().any(|instr| instr.name().starts_with("SI_SPILL"));
+        let waves_count = matches!(problem.options.objective, Objective::Balanced | Objective::Occupancy);
         for (step, mut plan) in Plan::LADDER.into_iter().enumerate() {
             let smaller = Usage { vgprs: problem.usage.vgprs * 7 / 8, ..problem.usage };
             let is_near_step = !self.has_gained() && problem.occupancy.waves(smaller) > problem.waves();
@@ -101,7 +102,7 @@ impl<'a, 'c> Contest<'a, 'c> {
             let is_slow = self
                 .best
                 .as_ref()
-                .is_none_or(|best| thorough && best.metrics.cycles as f64 > FAST * self.baseline.cycles as f64);
+                .is_none_or(|best| thorough && (!waves_count || best.metrics.cycles as f64 > FAST * self.baseline.cycles as f64));
             if (is_slow && (step == 0 || self.best.is_none()) || thorough && has_spills && !self.has_gained())
                 && let Some(level) = problem.allocate(&draft, problem.waves(), effort)
             {
@@ -136,6 +137,8 @@ impl<'a, 'c> Contest<'a, 'c> {
                 }
             },
         };
+        if std::env::var("WD").is_ok() { eprintln!("DBG {} base {:?}\n  cand {:?}", problem.original.name, self.baseline, metrics); } // DBG
+        if let Ok(p) = std::env::var("WF") { std::fs::write(format!("{p}{}", metrics.spills), sealed.to_string()).unwrap(); std::fs::write(format!("{p}orig"), problem.original.to_string()).unwrap(); } // DBG
         let (objective, baseline) = (problem.options.objective, &self.baseline);
         let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
         let leader = self.best.as_ref().map_or(baseline, |best| &best.metrics);

@@ -83,10 +83,20 @@ impl<'a> Problem<'a> {
         Budget::new(self.original, program, &self.occupancy, waves, agprs, needs_spares)
     }
 
+    /// The registers that cost no wave that the program could have, less some for the scheduler.
+    fn spare_limits(&self, program: &Program) -> [i32; 3] {
+        let [sgprs, vgprs, agprs] = backend::peak_pressure(program).map(|peak| peak as u16);
+        let waves = self.occupancy.waves(Usage { sgprs, vgprs, agprs, vcc: true }).max(self.waves());
+        self.budget(program, waves, agprs).capacity.map(|capacity| capacity - capacity / 8)
+    }
+
     pub fn draft(&'a self, plan: Plan) -> Result<Draft<'a>, &'static str> {
         let mut tally = Tally::new(&self.options.rules, self.options.explain);
         let (mut program, lifted) = lift(self.original, plan.unspill && tally.is_on(Builtin::Unspill))?;
         tally.count(Builtin::Unspill, (lifted.slots.len() + lifted.carriers.len()) as u32);
+        if plan.unspill && tally.is_on(Builtin::Unspill) {
+            tally.count(Builtin::Unspill, backend::release_agprs(&mut program));
+        }
         let off = [(Builtin::DropRestore, Unit::EXEC_LO), (Builtin::DropM0, Unit::M0)]
             .into_iter()
             .filter(|it| !tally.is_on(it.0));
@@ -112,11 +122,22 @@ impl<'a> Problem<'a> {
         }
         for round in 2..=plan.rounds {
             program.split_webs();
+            if tally.is_on(Builtin::ShareConstant) {
+                let limits = self.spare_limits(&program);
+                search::offer_constants(&mut program, weights, limits, &mut tally);
+            }
             search::simplify(&mut program, target, policy(round == plan.rounds), &mut tally);
         }
         if tally.is_on(Builtin::Coalesce) {
             let removed = backend::coalesce(&mut program);
             tally.count(Builtin::Coalesce, removed);
+        }
+        if tally.is_on(Builtin::DropMove) {
+            let dropped = backend::drop_repeated_moves(&mut program);
+            tally.count(Builtin::DropMove, dropped);
+            if dropped > 0 {
+                program.remove_dead_code();
+            }
         }
         search::fuse_exec_writes(&mut program, weights, &mut tally);
         if tally.is_on(Builtin::JoinMoves) {
@@ -136,6 +157,8 @@ impl<'a> Problem<'a> {
         if waves > self.waves() && agprs > 0 {
             agprs = agprs.min(backend::peak_pressure(&draft.program)[2] as u16);
         }
+        let vgprs = self.occupancy.vgpr_limit(waves, agprs);
+        agprs = (agprs..=256).take_while(|&more| more > 0 && self.occupancy.vgpr_limit(waves, more) == vgprs).last().unwrap_or(0);
         let allocation = Allocation {
             target: &self.target,
             lifted: &draft.lifted,

@@ -124,8 +124,9 @@ impl Lifter {
                 && instr.defs().any(|def| def.reg.half.is_none() && instr.keeps_part_of(def))
         });
         self.lifted.slots = if hides_lanes { Vec::new() } else { slots };
-        // Frame lowering counts on the lanes of a function that calls or is called.
-        if function.context.is_entry() && !self.program.has_calls {
+        // Frame lowering counts on the lanes of a function that is called.
+        if function.context.is_entry() {
+            others.extend(function.instrs().filter_map(Instr::clobbers).flat_map(UnitSet::iter));
             self.lifted.carriers = carriers.without(&others).iter().collect();
         }
     }

@@ -21,7 +21,7 @@ pub use peaks::Peaks;
 
 use crate::machine::{
     Access, Bank, Block, BlockId, Cfg, Context, Effect, Function, Instr, Opcode, Operand, Reg, RegOperand, Unit,
-    UnitSet,
+    UnitSet, end_of_vector_code,
 };
 use crate::opcode;
 use std::sync::Arc;
@@ -120,6 +120,20 @@ impl Program {
             (None, None) => a.accesses.iter().any(|a| b.accesses.iter().any(|b| self.code.may_overlap(a, b))),
             (a, b) => a.zip(b).is_some_and(|(a, b)| a.0 == b.0),
         }
+    }
+
+    /// Where scalar code may be added at the end of a block.
+    pub fn end_for_scalars(&self, block: BlockId) -> usize {
+        self.instrs(block).iter().take_while(|instr| !instr.opcode.info().terminator).count()
+    }
+
+    /// Where vector code may be added for all threads that leave a block. Exec is known to be right
+    /// there only if other vector code runs under it.
+    pub fn end_for_threads(&self, block: BlockId) -> Option<usize> {
+        let (instrs, end) = (self.instrs(block), end_of_vector_code(self.instrs(block)));
+        let mut under_last_mask = instrs[..end].iter().rev().take_while(|instr| !instr.writes(Unit::EXEC_LO));
+        let writes_threads = |instr: &Instr| instr.reads(Unit::EXEC_LO) && instr.written_units().any(Unit::is_vector);
+        (under_last_mask.any(writes_threads) && !self.has_helper_lanes).then_some(end)
     }
 
     /// Inserts instructions, each before the one that now has its position. Positions must ascend.

@@ -22,7 +22,7 @@ macro_rules! builtins {
 
 builtins! {
     MergeScalar "merge-scalar" ["same-base", "no-conflict-between", "cannot-fault", "aligned-tuple", "registers-free"];
-    MergeAcrossBlocks "merge-across-blocks" ["same-base", "dereferenceable", "cannot-fault", "registers-free"];
+    MergeAcrossBlocks "merge-across-blocks" ["same-base", "base-available", "cannot-fault", "registers-free"];
     MergeLds "merge-lds" ["same-base", "same-exec-and-m0", "no-conflict-between", "aligned-address", "registers-free"];
     PairLds "pair-lds" ["same-base", "same-exec-and-m0", "no-conflict-between", "offset-fits", "registers-free"];
     RebaseLds "rebase-lds" ["same-base", "same-exec-and-m0", "no-conflict-between", "offset-fits", "registers-free"];
@@ -40,6 +40,8 @@ builtins! {
     Evict "evict" ["lanes-covered", "no-more-scratch"];
     Reuse "reuse" ["holder-available", "lanes-covered", "same-loop"];
     Propagate "propagate" ["holder-available", "lanes-covered", "operand-limits"];
+    ShareConstant "share-constant" ["lanes-covered", "registers-free", "no-call-between"];
+    DropMove "drop-repeated-move" ["same-value-on-all-paths", "lanes-covered", "same-loop", "no-call-between"];
     Coalesce "coalesce" ["no-interference", "aligned-tuple"];
     JoinMoves "join-moves" ["aligned-tuple", "source-unchanged"];
     ReducePressure "reduce-pressure" ["dependences-kept"];

@@ -13,11 +13,19 @@ impl Extractor<'_> {
     /// Records that some thread is active on entry to the block, if every way there says so.
     pub fn note_active_threads(&mut self, block: BlockId) {
         let (program, exec) = (self.program, self.places.exec.clone());
-        let is_proved = |&from: &BlockId| program.code.has_threads_on_edge(from, block);
+        let is_proved = |&from: &BlockId| {
+            program.code.has_threads_on_edge(&program.cfg, from, block) || self.leaves_with_threads[from.index()]
+        };
         let edges = program.cfg.predecessors(block);
         if if edges.is_empty() { program.context().starts_with_threads() } else { edges.iter().all(is_proved) } {
             self.active.entry(exec).or_default().push(block);
         }
+    }
+
+    /// Whether exec is known not to be zero here.
+    pub fn has_threads(&self) -> bool {
+        let dominates = |&block: &BlockId| self.program.cfg.dominates(block, self.places.block);
+        self.active.get(&self.places.exec).is_some_and(|blocks| blocks.iter().rev().any(dominates))
     }
 
     /// Replaces the logic that sets VCC for this block's branch by code that sets SCC.
@@ -32,11 +40,7 @@ impl Extractor<'_> {
         let branch = program.instrs(block)[position + 1..].iter().find(touches)?.opcode;
         let on_any = [opcode!("S_CBRANCH_VCCZ"), opcode!("S_CBRANCH_VCCNZ")].iter().position(|&it| it == branch)? == 1;
         let exec = self.places.exec.clone();
-        let has_threads = self
-            .active
-            .get(&exec)
-            .is_some_and(|blocks| blocks.iter().rev().any(|&it| program.cfg.dominates(it, block)));
-        if !has_threads || names.iter().any(|name| self.values.names.sources[name.index()].readers != 1) {
+        if !self.has_threads() || names.iter().any(|name| self.values.names.sources[name.index()].readers != 1) {
             return None;
         }
         let mask: Mask = names.iter().map(|&name| self.values.masks.of(name)).collect();
@@ -66,7 +70,9 @@ impl Extractor<'_> {
         if let Some(class) = self.values.class_of_mask(spread) {
             let compare = self.program.instr(opcode!("S_CMP_LG_U32"), [Operand::read(Reg::NULL), Operand::Imm(0)]);
             let supply = self.supply(&compare, 0, &[class]);
-            choices.extend(self.cheapest(compare, &[(0, supply)]));
+            // The mask must then be made for this alone.
+            let dearer = |choice: Choice| Choice { cost: choice.cost + self.target.weights.instruction, ..choice };
+            choices.extend(self.cheapest(compare, &[(0, supply)]).map(dearer));
         }
         choices.into_iter().min_by(|a, b| a.cost.total_cmp(&b.cost))
     }

@@ -49,6 +49,8 @@ pub struct Extractor<'a> {
     pub scc_is_free: Vec<bool>,
     /// The blocks from which on exec is known not to be zero, by its value.
     pub active: FxHashMap<super::masks::Mask, Vec<BlockId>>,
+    /// For each block that has been passed, whether exec is known not to be zero at its end.
+    pub leaves_with_threads: Vec<bool>,
     /// The dwords that the first instruction of the last choice put into new variables.
     pub spare: SmallVec<[(Unit, Id); 2]>,
     /// What the block's branch on VCC becomes.
@@ -82,6 +84,7 @@ pub fn extract(program: &mut Program, values: &mut Values, target: &Target, poli
             exec_prices: FxHashMap::default(),
             scc_is_free: Vec::new(),
             active: FxHashMap::default(),
+            leaves_with_threads: vec![false; program.code.blocks.len()],
             spare: SmallVec::new(),
             new_branch: None,
         };
@@ -131,9 +134,11 @@ impl Extractor<'_> {
                     None => code.push(instr.clone()),
                 }
                 pass.positions[block.index()].push(first..code.len());
-                let is_paid = survivors.map_or(program.is_root(instr), |all| all[block.index()][position]);
+                let is_offer = instr.origin.is_none() && as_move(instr).is_some();
+                let is_paid = is_offer || survivors.map_or(program.is_root(instr), |all| all[block.index()][position]);
                 self.record(position, instr, &code[first..], is_other_term, if is_paid { 0.0 } else { cost });
             }
+            self.leaves_with_threads[block.index()] = self.has_threads();
         }
         pass.program.units = self.units;
         pass

@@ -1,7 +1,7 @@
 //! Moves writes of M0 and their users so that extraction finds more of the writes needless.
 
 use super::motion::can_cross;
-use crate::machine::{BlockId, Instr, Operand, Reg, Unit, end_of_vector_code};
+use crate::machine::{BlockId, Instr, Operand, Reg, Unit};
 use crate::program::{Liveness, Names, Program, Root, as_move};
 use crate::rules::{Builtin, Tally};
 use std::collections::BTreeMap;
@@ -26,8 +26,7 @@ pub fn arrange_m0(program: &mut Program, saved: f64, tally: &mut Tally) {
     }
     for (before, write) in hoisted {
         tally.note(Builtin::HoistM0, before, [write.origin], Ok(saved));
-        let position = end_of_vector_code(program.instrs(before))
-            .max(program.instrs(before).iter().take_while(|it| !it.opcode.info().terminator).count());
+        let position = program.end_for_scalars(before);
         program.instrs_mut(before).insert(position, write);
     }
 }

@@ -9,8 +9,10 @@ mod masks;
 mod merge;
 mod motion;
 mod moves;
+mod offers;
 mod operands;
 mod places;
+mod room;
 mod saturate;
 mod terms;
 mod values;
@@ -21,6 +23,7 @@ pub use fuse::fuse_exec_writes;
 pub use m0::arrange_m0;
 pub use merge::{Appetite, Cover, merge_accesses, merge_problems};
 pub use moves::join_moves;
+pub use offers::offer_constants;
 
 use crate::cost::Target;
 use crate::machine::Unit;

@@ -66,7 +66,7 @@ impl Values {
         };
         [0, u32::MAX].into_iter().for_each(|value| _ = values.constant(value));
         for &block in program.cfg.order() {
-            (0..values.names.phis[block.index()].len()).for_each(|_| values.name_next(None));
+            (0..values.names.phis[block.index()].len()).for_each(|at| values.name_next(values.same_on_all_edges(block, at)));
             for (position, instr) in program.instrs(block).iter().enumerate() {
                 values.add_instr(block, position, instr);
                 if let Some(rule) = tally.position(Builtin::SimplifyMask) {
@@ -99,6 +99,13 @@ impl Values {
     /// The class of these dwords side by side.
     pub fn whole(&self, dwords: &[Id]) -> Option<Id> {
         if let [only] = dwords { Some(*only) } else { self.graph.lookup(Term::new(Op::Tuple, dwords.iter().copied())) }
+    }
+
+    /// The class of a value that a block is entered with, if each way there computes the same.
+    fn same_on_all_edges(&self, block: BlockId, phi: usize) -> Option<Id> {
+        let inputs = self.names.phis[block.index()][phi].inputs.iter();
+        let mut classes = inputs.map(|input| Some(self.graph.find(*self.classes.get(input.index())?)));
+        classes.next()?.filter(|&first| classes.all(|other| other == Some(first)))
     }
 
     fn constant(&mut self, value: u32) -> Id {

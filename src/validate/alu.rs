@@ -142,24 +142,51 @@ fn interpret(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) -> 
             smallvec![terms.make(Head::Sign, [*value])]
         }
         ("V_LSHLREV_B64", [[shift], [low, high]]) => {
-            let factor = terms.constant(1 << terms.value(*shift).filter(|&shift| shift < 31)?);
-            let signed = terms.node(*high) == (Head::Sign, &[*low][..]);
-            (signed || *high == Term::ZERO).then(|| product(terms, *low, factor, signed))?.into_iter().collect()
+            let shift = terms.value(*shift).filter(|&shift| shift < 31)?;
+            shift_left(terms, [*low, *high], shift)?.into_iter().collect()
         }
-        ("V_MAD_U64_U32" | "V_MAD_I64_I32", [[a], [b], [base_low, base_high]]) => {
-            let [low, high] = product(terms, *a, *b, stem == "V_MAD_I64_I32");
-            let carry = terms.symmetric(Head::Carry, low, *base_low);
-            smallvec![terms.add(low, *base_low), terms.add_with_carry(high, *base_high, carry)]
+        ("V_LSHL_ADD_U64", &[&[low, high], &[shift], &[base_low, base_high]]) => {
+            // The hardware takes no larger shift.
+            let shift = terms.value(shift).filter(|&shift| shift <= 4)?;
+            let shifted = if shift == 0 { [low, high] } else { shift_left(terms, [low, high], shift)? };
+            add64(terms, shifted, [base_low, base_high])
+        }
+        ("V_MAD_U64_U32" | "V_MAD_I64_I32", &[&[a], &[b], &[base_low, base_high]]) => {
+            let product = product(terms, a, b, stem == "V_MAD_I64_I32");
+            add64(terms, product, [base_low, base_high])
+        }
+        ("V_ADD3_U32", &[&[a], &[b], &[c]]) => {
+            let partial = terms.add(a, b);
+            smallvec![terms.add(partial, c)]
+        }
+        ("V_XOR3_B32" | "V_OR3_B32" | "V_AND_OR_B32" | "V_LSHL_OR_B32", &[&[a], &[b], &[c]]) => {
+            let (or, xor) = (Head::Apply(opcode!("V_OR_B32_e64")), Head::Apply(opcode!("V_XOR_B32_e64")));
+            let (first, second) = match stem {
+                "V_XOR3_B32" => (terms.symmetric(xor, a, b), xor),
+                "V_OR3_B32" => (terms.symmetric(or, a, b), or),
+                "V_AND_OR_B32" => (terms.symmetric(Head::Apply(opcode!("V_AND_B32_e64")), a, b), or),
+                _ => (terms.make(Head::Apply(opcode!("V_LSHLREV_B32_e64")), [b, a]), or),
+            };
+            smallvec![terms.symmetric(second, first, c)]
         }
         _ => return None,
     })
 }
 
+fn add64(terms: &mut Terms, a: [Term; 2], b: [Term; 2]) -> Args {
+    let carry = terms.symmetric(Head::Carry, a[0], b[0]);
+    smallvec![terms.add(a[0], b[0]), terms.add_with_carry(a[1], b[1], carry)]
+}
+
+/// Known only for a dword that was widened.
+fn shift_left(terms: &mut Terms, [low, high]: [Term; 2], shift: u32) -> Option<[Term; 2]> {
+    let (factor, signed) = (terms.constant(1 << shift), terms.node(high) == (Head::Sign, &[low][..]));
+    (signed || high == Term::ZERO).then(|| product(terms, low, factor, signed))
+}
+
 fn product(terms: &mut Terms, a: Term, b: Term, signed: bool) -> [Term; 2] {
-    if let Some(other) =
-        [(a, b), (b, a)].iter().find(|pair| signed && terms.value(pair.0) == Some(1)).map(|pair| pair.1)
-    {
-        return [other, terms.make(Head::Sign, [other])];
+    if let Some((_, other)) = [(a, b), (b, a)].into_iter().find(|pair| terms.value(pair.0) == Some(1)) {
+        return [other, if signed { terms.make(Head::Sign, [other]) } else { Term::ZERO }];
     }
     [Head::Product, Head::UpperProduct { signed }].map(|head| terms.symmetric(head, a, b))
 }

@@ -5,6 +5,7 @@
 
 use super::state::{Content, Location, Snapshot, State, look_up};
 use super::terms::{Args, Head, Term, Terms};
+use super::walk::Pass;
 use crate::bdd::Gate;
 use crate::machine::{BlockId, Cfg, Unit};
 use rustc_hash::FxHashMap;
@@ -75,8 +76,8 @@ impl Flow<'_> {
 }
 
 impl Joins {
-    pub fn enter(&mut self, terms: &mut Terms, flow: &Flow, states: &[State; 2], block: BlockId) -> [Snapshot; 2] {
-        let (cfg, is_header) = (flow.cfg, flow.cfg.is_header(block));
+    pub fn enter(&mut self, pass: &mut Pass, flow: &Flow, states: &[State; 2], block: BlockId) -> [Snapshot; 2] {
+        let (terms, cfg, is_header) = (&mut pass.terms, flow.cfg, flow.cfg.is_header(block));
         let forward: Vec<BlockId> =
             cfg.predecessors(block).iter().copied().filter(|&from| cfg.rank(from) < cfg.rank(block)).collect();
         let mut classes: Vec<Class> = Vec::new();
@@ -112,7 +113,14 @@ impl Joins {
         // The masks that are stated in terms of exec come after it.
         let mut order: Vec<usize> = (0..classes.len()).collect();
         order.sort_by_key(|&number| matches!(classes[number].belief.assumption, Assumption::Collects(_)));
+        let decision = cfg.deciding_branch(block).and_then(|(fork, sides)| Some((*pass.branches.get(&fork)?, sides)));
         for number in order {
+            let (side, location) = classes[number].members[0];
+            let uniform = decision.as_ref().filter(|_| !states[side].is_per_thread(location));
+            if let Some(flag) = uniform.and_then(|(branch, sides)| flag(terms, &classes[number].inputs, *branch, sides)) {
+                classes[number].term = flag;
+                continue;
+            }
             let unknown = terms.dated(Head::Joined(block, number as u32), Args::new(), cfg.rank(block));
             classes[number].term = assumed(terms, &classes, number, unknown, is_header).unwrap_or(unknown);
         }
@@ -191,6 +199,16 @@ impl Joins {
         }
         holds
     }
+}
+
+/// A dword that is all ones on one side of a uniform branch, and zero on the other, spreads its condition.
+fn flag(terms: &mut Terms, inputs: &[Term], (condition, if_set): (Term, BlockId), sides: &[BlockId]) -> Option<Term> {
+    let forms = [([Term::ZERO, Term::ONES], Gate::AND), ([Term::ONES, Term::ZERO], Gate::AND_NOT)];
+    let (_, gate) = forms.into_iter().filter(|_| common(inputs).is_none()).find(|(values, _)| {
+        inputs.iter().zip(sides).all(|(&input, &side)| input == values[usize::from(side == if_set)])
+    })?;
+    let spread = terms.make(Head::Spread, [condition]);
+    Some(terms.gate(gate, Term::ONES, spread))
 }
 
 fn common(inputs: &[Term]) -> Option<Term> {

@@ -7,7 +7,7 @@ use super::state::State;
 use super::terms::{Args, Head, Term};
 use super::walk::Walk;
 use crate::bdd::Gate;
-use crate::machine::{Effect, Family, Instr, MemoryForm, RegOperand, Unit};
+use crate::machine::{Effect, Family, Instr, MemoryForm, Operand, RegOperand, Unit};
 
 impl<'a> Walk<'a, '_> {
     /// Returns a term for each dword that the instruction writes.
@@ -83,11 +83,11 @@ impl<'a> Walk<'a, '_> {
 
     /// A branch on VCC or SCC, as a test of SCC where the two agree.
     fn branch_condition(&mut self, state: &State, instr: &Instr, inputs: &Inputs) -> Option<Args> {
-        let (terms, exec) = (&mut self.pass.terms, state.exec());
+        let (exec, has_threads) = (state.exec(), instr.opcode.info().branch && self.pass.has_threads(self.cfg, self.block, state.exec()));
+        let terms = &mut self.pass.terms;
         let (condition, on_set) = match instr.name() {
             "S_CBRANCH_SCC0" | "S_CBRANCH_SCC1" => (state.get(Unit::SCC).term, instr.name().ends_with('1')),
-            "S_CBRANCH_VCCZ" | "S_CBRANCH_VCCNZ" => {
-                self.pass.not_zero.get(&exec)?.iter().rev().find(|&&from| self.cfg.dominates(from, self.block))?;
+            "S_CBRANCH_VCCZ" | "S_CBRANCH_VCCNZ" if has_threads => {
                 let mask: Args = state.function.context.vcc().units().map(|unit| state.get(unit).term).collect();
                 let mut forms = terms
                     .spreads_in(mask[0])
@@ -100,6 +100,11 @@ impl<'a> Walk<'a, '_> {
             }
             _ => return None,
         };
+        let is_only_test = state.function.block(self.block).instrs.iter().rev().take_while(|it| it.opcode.info().terminator).filter(|it| it.name() != "S_BRANCH").count() == 1;
+        let if_set = self.cfg.successors(self.block).iter().find(|&&next| (instr.operands[0] == Operand::Block(next)) == on_set);
+        if let Some(&next) = if_set.filter(|_| self.is_original && is_only_test && condition != Term::UNDEFINED) {
+            self.pass.branches.insert(self.block, (condition, next));
+        }
         Some(Args::from_slice(&[terms.make(Head::Field(on_set.into()), []), inputs[0][0], condition]))
     }
 

@@ -21,7 +21,7 @@ use crate::opcode;
 use effects::Events;
 use joins::{Flow, Joins};
 use state::{Content, Lanes, Snapshot, State};
-use terms::{Head, Terms};
+use terms::Head;
 use walk::{Pass, Walk};
 
 /// Each pass weakens some assumption about a loop. Real code needs about five.
@@ -112,13 +112,7 @@ impl<'a> Proof<'a> {
     /// None if the pass assumed too much.
     fn pass(&mut self) -> Option<Result<(), Mismatch>> {
         let (cfg, before) = (self.flow.cfg, self.states[0].function);
-        let mut pass = Pass {
-            terms: Terms::new(),
-            footprints: Default::default(),
-            symbols: Default::default(),
-            not_zero: Default::default(),
-            lane_sources: Default::default(),
-        };
+        let mut pass = Pass::default();
         let mut verdict = Ok(());
         for &block in cfg.order() {
             let entering = match block {
@@ -129,16 +123,22 @@ impl<'a> Proof<'a> {
                         inputs.map(|it| (it, Content::whole(pass.terms.make(Head::Input(it.0), []), block))).collect();
                     [inputs.clone(), inputs]
                 }
-                _ => self.joins.enter(&mut pass.terms, &self.flow, &self.states, block),
+                _ => self.joins.enter(&mut pass, &self.flow, &self.states, block),
             };
             self.states.iter_mut().zip(&entering).for_each(|(state, snapshot)| state.restore(snapshot));
             let edges = cfg.predecessors(block);
-            if edges.iter().all(|&from| before.has_threads_on_edge(from, block))
+            let has_threads = |&from: &BlockId| {
+                before.has_threads_on_edge(cfg, from, block) || pass.leaves_with_threads.contains(&from)
+            };
+            if edges.iter().all(has_threads)
                 && (!edges.is_empty() || before.context.starts_with_threads())
             {
                 pass.not_zero.entry(self.states[0].exec()).or_default().push(block);
             }
             verdict = verdict.and(self.run_block(&mut pass, block));
+            if pass.has_threads(cfg, block, self.states[0].exec()) {
+                pass.leaves_with_threads.insert(block);
+            }
         }
         self.joins.confirm(&mut pass.terms, &self.flow, &self.states).then_some(())?;
         let unsafe_access = pass.footprints.first_unsafe(cfg, &before.context);

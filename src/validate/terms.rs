@@ -68,8 +68,8 @@ pub struct Terms {
     bdds: Bdds,
 }
 
-impl Terms {
-    pub fn new() -> Terms {
+impl Default for Terms {
+    fn default() -> Terms {
         let mut terms =
             Terms { nodes: Vec::new(), ages: Vec::new(), numbers: FxHashMap::default(), bdds: Bdds::default() };
         [Head::Constant(0), Head::Constant(u32::MAX), Head::Undefined]
@@ -77,7 +77,9 @@ impl Terms {
             .for_each(|head| _ = terms.make(head, []));
         terms
     }
+}
 
+impl Terms {
     pub fn make(&mut self, head: Head, args: impl IntoIterator<Item = Term>) -> Term {
         self.dated(head, args.into_iter().collect(), 0)
     }

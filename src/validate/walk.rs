@@ -7,17 +7,28 @@ use super::state::{ALL_LANES, Content, Lanes, Location, State};
 use super::terms::{Args, Head, Term, Terms};
 use crate::machine::{BlockId, Cfg, Effect, Half, Instr, Operand, Reg, RegOperand, Unit, UnitSet, is_inline};
 use crate::opcode;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What one pass over both functions builds up.
+#[derive(Default)]
 pub struct Pass<'a> {
     pub terms: Terms,
     pub footprints: Footprints<'a>,
     pub symbols: FxHashMap<&'a Operand, Term>,
     /// For each value of exec, the blocks from which on it is known not to be zero.
     pub not_zero: FxHashMap<Lanes, Vec<BlockId>>,
+    pub leaves_with_threads: FxHashSet<BlockId>,
+    /// For each block with a uniform branch, its condition, and the successor that it takes if that is set.
+    pub branches: FxHashMap<BlockId, (Term, BlockId)>,
     /// For each instruction of the original that reads inactive lanes, where its sources were written.
     pub lane_sources: FxHashMap<(BlockId, Term), Vec<Content>>,
+}
+
+impl Pass<'_> {
+    /// Whether a value of exec is known not to be zero in a block.
+    pub fn has_threads(&self, cfg: &Cfg, block: BlockId, exec: Lanes) -> bool {
+        self.not_zero.get(&exec).is_some_and(|blocks| blocks.iter().rev().any(|&from| cfg.dominates(from, block)))
+    }
 }
 
 pub struct Walk<'a, 'w> {

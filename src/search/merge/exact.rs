@@ -45,12 +45,12 @@ impl Merger<'_, '_> {
         if candidates.is_empty() {
             return merges;
         }
-        merges.iter().for_each(|merge| self.release(run, merge));
+        merges.iter().for_each(|merge| self.account(run, merge, -1));
         let remaining = run.members.len() - merges.iter().map(|merge| merge.members.len() - 1).sum::<usize>();
         let (problem, mut refusals) = (cover(run, &candidates), 0);
         let mut solution = problem.solve(remaining, deadline, |chosen| {
             let fitting = chosen.iter().take_while(|&&at| self.reserve(run, &candidates[at])).count();
-            chosen[..fitting].iter().for_each(|&at| self.release(run, &candidates[at]));
+            chosen[..fitting].iter().for_each(|&at| self.account(run, &candidates[at], -1));
             refusals += usize::from(fitting < chosen.len());
             // The empty clause ends the search.
             chosen.get(..=fitting).map(|too_many| if refusals < MAX_REFUSALS { too_many.to_vec() } else { Vec::new() })

@@ -2,20 +2,22 @@
 
 mod cover;
 mod exact;
+mod gather;
 mod plan;
-pub use cover::Cover;
 mod runs;
 
-use crate::backend::{BANKS, Groups};
+pub use cover::Cover;
+
+use super::room::{Room, Site, Stretch};
+use crate::backend::Groups;
 use crate::cost::Weights;
 use crate::machine::{Bank, BlockId, Family, Instr, Operand, Reg, Unit};
 use crate::opcode;
-use crate::program::{Intervals, Liveness, Names, Peaks, Program, fresh};
+use crate::program::{Liveness, Names, Program, fresh};
 use crate::rules::{Builtin, Tally};
 use plan::Merge;
 use runs::Run;
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::Instant;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -34,13 +36,11 @@ struct Merger<'a, 'r> {
     appetite: Appetite,
     tally: &'a mut Tally<'r>,
     groups: Groups,
-    intervals: Intervals,
-    pressure: [Peaks; 3],
-    limits: [i32; 3],
+    room: Room<'a>,
     units: usize,
     /// What takes the place of each changed instruction, and what goes before others.
-    replaced: BTreeMap<(BlockId, usize), Vec<Instr>>,
-    preceded: BTreeMap<(BlockId, usize), Vec<Instr>>,
+    replaced: BTreeMap<Site, Vec<Instr>>,
+    preceded: BTreeMap<Site, Vec<Instr>>,
 }
 
 /// No merge makes more than `limits` registers live, or more than are live there already.
@@ -63,19 +63,20 @@ pub fn merge_accesses(
             continue;
         }
         let liveness = Liveness::new(program);
-        let runs = runs::find_runs(program, &Names::new(program, &liveness), stores, tally);
-        if runs.is_empty() {
+        let bases = runs::find_runs(program, &Names::new(program, &liveness), stores, tally);
+        if bases.is_empty() {
             continue;
         }
         let mut merger = Merger::new(program, &liveness, weights, appetite, limits, tally);
-        runs.iter().for_each(|run| merger.merge_run(run));
+        merger.merge_all(bases);
         let Merger { mut replaced, mut preceded, units, .. } = merger;
         for block in program.code.block_ids() {
-            for (position, instr) in std::mem::take(program.instrs_mut(block)).into_iter().enumerate() {
+            let old = std::mem::take(program.instrs_mut(block)).into_iter().map(Some).chain([None]);
+            for (position, instr) in old.enumerate() {
                 program.instrs_mut(block).extend(preceded.remove(&(block, position)).into_iter().flatten());
                 match replaced.remove(&(block, position)) {
                     Some(new) => program.instrs_mut(block).extend(new),
-                    None => program.instrs_mut(block).push(instr),
+                    None => program.instrs_mut(block).extend(instr),
                 }
             }
         }
@@ -88,10 +89,10 @@ pub fn merge_problems(program: &Program, weights: &Weights, block: BlockId, tall
     let liveness = Liveness::new(program);
     let names = Names::new(program, &liveness);
     let runs: Vec<Run> =
-        [false, true].into_iter().flat_map(|stores| runs::find_runs(program, &names, stores, tally)).collect();
+        [false, true].into_iter().flat_map(|stores| runs::find_runs(program, &names, stores, tally)).flatten().collect();
     let merger = Merger::new(program, &liveness, weights, Appetite::Fewest, [0; 3], tally);
     runs.iter()
-        .filter(|run| run.members[0].block == block)
+        .filter(|run| run.members.len() > 1 && run.members[0].block == block)
         .map(|run| exact::cover(run, &merger.candidates(run)))
         .collect()
 }
@@ -105,28 +106,43 @@ impl<'a, 'r> Merger<'a, 'r> {
         limits: [i32; 3],
         tally: &'a mut Tally<'r>,
     ) -> Merger<'a, 'r> {
-        let intervals = Intervals::new(program, liveness);
         Merger {
             program,
             weights,
             appetite,
             tally,
             groups: Groups::new(program),
-            pressure: BANKS.map(|bank| Peaks::new(intervals.pressure(bank).into_iter())),
-            intervals,
-            limits,
+            room: Room::new(program, liveness, limits),
             units: program.units,
             replaced: BTreeMap::new(),
             preceded: BTreeMap::new(),
         }
     }
 
-    fn merge_run(&mut self, run: &Run) {
-        let mut merges = self.choose(run);
-        if let Appetite::Exact(limit) = self.appetite {
-            merges = self.improve(run, merges, limit);
+    /// Each run is merged within itself before any is gathered, since that costs fewer registers.
+    fn merge_all(&mut self, bases: Vec<Vec<Run>>) {
+        let merged: Vec<(Run, Vec<Merge>)> = bases.into_iter().map(|runs| self.merge_runs(runs)).collect();
+        for (run, mut merges) in merged {
+            if run.is_constant && self.tally.is_on(Builtin::MergeAcrossBlocks) {
+                merges = self.gather(&run, merges);
+            }
+            merges.iter().for_each(|merge| self.emit(&run, merge));
         }
-        merges.iter().for_each(|merge| self.emit(run, merge));
+    }
+
+    /// Returns one run with the members of all, and the merges by their positions in that.
+    fn merge_runs(&mut self, runs: Vec<Run>) -> (Run, Vec<Merge>) {
+        let (mut all, mut merges) = (Run { members: Vec::new(), ..runs[0].clone() }, Vec::new());
+        for run in runs {
+            let mut chosen = self.choose(&run);
+            if let Appetite::Exact(limit) = self.appetite {
+                chosen = self.improve(&run, chosen, limit);
+            }
+            chosen.iter_mut().flat_map(|merge| &mut merge.members).for_each(|at| *at += all.members.len());
+            merges.extend(chosen);
+            all.members.extend(run.members);
+        }
+        (all, merges)
     }
 
     /// Good merges, with their registers reserved.
@@ -142,7 +158,8 @@ impl<'a, 'r> Merger<'a, 'r> {
                     // The members on each side of the longest wait may still fit.
                     let mut in_order = merge.members.clone();
                     in_order.sort_unstable();
-                    let distance = |pair: &&[usize]| self.point(run, pair[1]) - self.point(run, pair[0]);
+                    let point = |at: usize| self.room.point(run.members[at].site());
+                    let distance = |pair: &&[usize]| point(pair[1]) - point(pair[0]);
                     let cut = in_order.windows(2).max_by_key(distance).expect("there are several")[1];
                     let (early, late) = merge.members.iter().partition(|&&at| at < cut);
                     work.extend([early, late]);
@@ -160,10 +177,6 @@ impl<'a, 'r> Merger<'a, 'r> {
         chosen
     }
 
-    fn point(&self, run: &Run, at: usize) -> usize {
-        self.intervals.point(run.members[at].block, run.members[at].position) as usize
-    }
-
     fn missed(&mut self, run: &Run, members: &[usize], rule: Builtin, condition: &'static str) {
         if condition != "same-base" {
             let origins = members.iter().map(|&at| run.members[at].instr(self.program).origin);
@@ -172,41 +185,34 @@ impl<'a, 'r> Merger<'a, 'r> {
     }
 
     /// Where a merge keeps more registers live than its members did, and how many.
-    fn stretches(&self, run: &Run, merge: &Merge) -> Vec<(Range<usize>, i32)> {
-        let anchor = self.point(run, merge.anchor);
-        let stretch = |&at: &usize| {
-            (
-                anchor.min(self.point(run, at)) + 1..anchor.max(self.point(run, at)) + 1,
-                run.members[at].data.len() as i32,
-            )
-        };
-        let mut stretches: Vec<_> = merge.members.iter().map(stretch).filter(|it| !it.0.is_empty()).collect();
-        let gap = merge.width() as i32 - merge.members.iter().map(|&at| run.members[at].data.len() as i32).sum::<i32>();
-        stretches.push((anchor + 1..anchor + 2, gap.max(0)));
+    fn stretches(&self, run: &Run, merge: &Merge) -> Vec<Stretch> {
+        let span = |site| if run.form.store { self.room.span(site, merge.site) } else { self.room.span(merge.site, site) };
+        let mut members: Vec<_> = merge.members.iter().map(|&at| (span(run.members[at].site()), &run.members[at])).collect();
+        members.sort_by_key(|(points, _)| std::cmp::Reverse(points.len()));
+        let (mut stretches, mut covered) = (Vec::new(), 0u32);
+        for (points, member) in members {
+            let dwords = ((1 << member.data.len()) - 1) << merge.slot(member.start);
+            stretches.push((points, (dwords & !covered).count_ones() as i32));
+            covered |= dwords;
+        }
+        let after = self.room.point(merge.site) + 1;
+        stretches.push((after..after + 1, merge.width() as i32 - covered.count_ones() as i32));
         stretches
     }
 
     /// Takes the registers for a merge, if they are free.
     fn reserve(&mut self, run: &Run, merge: &Merge) -> bool {
-        let (stretches, bank) = (self.stretches(run, merge), run.members[0].data[0].bank() as usize);
-        let all =
-            stretches.iter().fold(stretches[0].0.clone(), |all, it| all.start.min(it.0.start)..all.end.max(it.0.end));
-        let limit = self.limits[bank].max(self.pressure[bank].peak(all.clone()));
-        stretches.into_iter().for_each(|(points, width)| self.pressure[bank].add(points, width));
-        let fits = self.pressure[bank].peak(all) <= limit;
-        if !fits {
-            self.release(run, merge);
-        }
-        fits
+        self.room.reserve(run.members[0].data[0].bank(), &self.stretches(run, merge))
     }
 
-    fn release(&mut self, run: &Run, merge: &Merge) {
-        let bank = run.members[0].data[0].bank() as usize;
-        self.stretches(run, merge).into_iter().for_each(|(points, width)| self.pressure[bank].add(points, -width));
+    /// See [`Room::add`].
+    fn account(&mut self, run: &Run, merge: &Merge, sign: i32) {
+        self.room.add(run.members[0].data[0].bank(), &self.stretches(run, merge), sign);
     }
 
     fn emit(&mut self, run: &Run, merge: &Merge) {
-        let (program, form, anchor) = (self.program, &merge.form, &run.members[merge.anchor]);
+        let (program, form) = (self.program, &merge.form);
+        let anchor = self.model(run, &merge.members, merge.site).expect("a merge has its base");
         let Some(opcode) = form.opcode(form.is_scalar() && program.context().xnack()) else { return };
         // The two halves of an LDS pair store need not be neighbours.
         let apart = form.store && form.pair_stride.is_some();
@@ -252,15 +258,15 @@ impl<'a, 'r> Merger<'a, 'r> {
                 Instr { origin: old.origin, ..program.copy(to, Operand::read(from)) }
             };
             self.replaced.insert(
-                (member.block, member.position),
+                member.site(),
                 (0..member.data.len()).step_by(step.into()).map(copy).collect(),
             );
         }
         code.push(access);
         let place = if form.store { &mut self.replaced } else { &mut self.preceded };
-        place.entry((anchor.block, anchor.position)).or_default().extend(code);
+        place.entry(merge.site).or_default().extend(code);
         let origins = merge.members.iter().map(|&at| run.members[at].instr(program).origin);
-        self.tally.note(merge.rule, anchor.block, origins, Ok(merge.saved % plan::FEWEST));
+        self.tally.note(merge.rule, merge.site.0, origins, Ok(merge.saved % plan::FEWEST));
     }
 
     /// Points `base` at a new register, and returns the addition that fills it.

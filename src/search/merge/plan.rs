@@ -2,8 +2,9 @@
 
 use super::runs::{Member, Run};
 use super::{Appetite, Merger};
-use crate::machine::{Family, MemoryForm};
+use crate::machine::{BlockId, Family, MemoryForm};
 use crate::rules::Builtin;
+use crate::search::room::Site;
 use std::ops::Range;
 
 /// Two bytes this close lie in the same page or in neighbouring ones.
@@ -16,9 +17,10 @@ pub const FEWEST: f64 = 1e4;
 #[derive(Clone)]
 pub struct Merge {
     pub form: MemoryForm,
-    /// Positions in the run. `anchor` is where the access goes, and need not be one of them.
+    /// Positions in the run.
     pub members: Vec<usize>,
-    pub anchor: usize,
+    /// Where the access goes.
+    pub site: Site,
     /// Where each element starts, in bytes from the old base, and what is added to that base.
     pub starts: Vec<i64>,
     pub rebase: i64,
@@ -65,13 +67,18 @@ impl Merger<'_, '_> {
     }
 
     pub fn window(&self, run: &Run, chosen: &[usize]) -> Result<Merge, &'static str> {
+        self.window_at(run, chosen, self.site(run, chosen).ok_or("cannot-fault")?)
+    }
+
+    pub fn window_at(&self, run: &Run, chosen: &[usize], site: Site) -> Result<Merge, &'static str> {
         let members = || chosen.iter().map(|&at| &run.members[at]);
         let (low, high) = (run.members[chosen[0]].start, members().map(Member::end).max().unwrap_or(0));
         let used = members()
             .fold((0, low), |(used, end), it| (used + (it.end() - it.start.max(end)).max(0) / 4, end.max(it.end())))
             .0;
-        let anchor = self.anchor(run, chosen).ok_or("dereferenceable")?;
-        let stays_in_block = members().all(|it| it.block == run.members[anchor].block);
+        self.model(run, chosen, site).ok_or("base-available")?;
+        let stays_in_block = members().all(|it| it.block == site.0);
+        let all_exist = members().all(|it| it.anywhere || it.block == site.0);
         let rule = if stays_in_block { super::runs::rule_for(&run.form) } else { Builtin::MergeAcrossBlocks };
         let gap_is_harmless =
             !run.form.store && matches!(run.form.family, Family::Scalar | Family::ScalarBuffer | Family::Global);
@@ -86,8 +93,8 @@ impl Merger<'_, '_> {
         for &size in sizes.iter().filter(|&&size| 4 * size >= high - low && size - used <= max_gap).take(2) {
             for start in (high - 4 * size..=low).rev().step_by(4).take(4) {
                 let merge = self.form_for(run, start, size).and_then(|(form, starts)| {
-                    let is_safe = size == used || self.cannot_fault(run, anchor, start..start + 4 * size);
-                    let merge = Merge { form, members: chosen.to_vec(), anchor, starts, rebase: 0, rule, saved: 0.0 };
+                    let is_safe = size == used && all_exist || self.cannot_fault(run, site.0, start..start + 4 * size);
+                    let merge = Merge { form, members: chosen.to_vec(), site, starts, rebase: 0, rule, saved: 0.0 };
                     let saved = self.gain(run, &merge, (size - used) as f64);
                     if !is_safe {
                         Err("cannot-fault")
@@ -105,16 +112,24 @@ impl Merger<'_, '_> {
     }
 
     /// The last store, or the latest load of the run that comes before all the chosen ones on every path.
-    fn anchor(&self, run: &Run, chosen: &[usize]) -> Option<usize> {
+    fn site(&self, run: &Run, chosen: &[usize]) -> Option<Site> {
         if run.form.store {
-            return chosen.iter().copied().max();
+            return Some(run.members[*chosen.iter().max()?].site());
         }
-        let reaches = |anchor: &Member, member: &Member| {
-            anchor.block == member.block || member.anywhere && self.program.cfg.dominates(anchor.block, member.block)
+        let reaches = |anchor: &&Member| {
+            chosen.iter().all(|&at| self.program.cfg.dominates(anchor.block, run.members[at].block))
         };
-        (0..=*chosen.iter().min()?)
-            .rev()
-            .find(|&anchor| chosen.iter().all(|&at| reaches(&run.members[anchor], &run.members[at])))
+        run.members[..=*chosen.iter().min()?].iter().rev().find(reaches).map(Member::site)
+    }
+
+    /// A member whose address registers hold the base at a site.
+    pub fn model<'m>(&self, run: &'m Run, chosen: &[usize], site: Site) -> Option<&'m Member> {
+        let has_base = |member: &&Member| {
+            let dominates = |from: Site| self.program.cfg.dominates(from.0, site.0) && self.room.point(from) <= self.room.point(site);
+            member.base_from.is_some_and(dominates)
+        };
+        let mut members = chosen.iter().map(|&at| &run.members[at]);
+        members.clone().chain(&run.members).find(|member| member.site() == site).or_else(|| members.find(has_base))
     }
 
     fn alignment(&self, run: &Run, offset: i64) -> i64 {
@@ -151,16 +166,19 @@ impl Merger<'_, '_> {
         })
     }
 
-    /// Whether every page of the range is touched anyway, or known to exist, where the anchor runs.
-    fn cannot_fault(&self, run: &Run, anchor: usize, range: Range<i64>) -> bool {
-        let sure = || run.members.iter().filter(|it| it.anywhere || it.block == run.members[anchor].block);
+    /// Whether every page of the range is touched anyway, or known to exist, where a block runs.
+    fn cannot_fault(&self, run: &Run, block: BlockId, range: Range<i64>) -> bool {
+        let near = run.touched.partition_point(|it| it.start < range.start - PAGE / 2)
+            ..run.touched.partition_point(|it| it.start < range.end + PAGE / 2);
+        let is_sure = |it: &&Member| it.anywhere || self.program.cfg.dominates(it.block, block);
+        let sure = || run.touched[near.clone()].iter().filter(is_sure);
         // A page boundary is a multiple of any smaller alignment.
         let (phase, align) = sure().map(|it| (it.start, it.align.min(PAGE))).max_by_key(|it| it.1).unwrap_or((0, 1));
         let chunk = |offset: i64| (offset - phase).div_euclid(align);
-        let below = |offset| sure().any(|it| chunk(it.start) <= chunk(offset) && offset - it.start < PAGE / 2);
-        let above = |offset| sure().any(|it| chunk(it.end() - 1) >= chunk(offset) && it.end() - offset < PAGE / 2);
-        // A scalar buffer load checks each dword against the bounds, and never faults.
-        run.form.family == Family::ScalarBuffer || below(range.start) && above(range.end - 1)
+        let below = |offset| sure().any(|it| chunk(it.start) <= chunk(offset) && range.end - it.start < PAGE / 2);
+        let above = |offset| sure().any(|it| chunk(it.end() - 1) >= chunk(offset) && it.end() - range.start < PAGE / 2);
+        // A scalar buffer load checks each dword against the bounds, so a good descriptor is enough.
+        run.form.family == Family::ScalarBuffer && sure().next().is_some() || below(range.start) && above(range.end - 1)
     }
 
     /// The loads and stores that go, less the copies and the dead registers that it takes.
@@ -183,7 +201,11 @@ impl Merger<'_, '_> {
         };
         let copies: f64 = merge.members.iter().map(|&at| copies(&run.members[at])).sum();
         let waste = if run.form.is_scalar() { 0.15 } else { 1.0 };
-        (merge.members.len() - 1) as f64 * access - (copies + f64::from(merge.rebase != 0)) * alu - waste * gap
+        // A load that rises out of branches may run more often than they all did.
+        let frequency = |block| self.program.frequency(block);
+        let before: f64 = merge.members.iter().map(|&at| frequency(run.members[at].block)).sum();
+        let more_often = (1.0 - before / frequency(merge.site.0).max(f64::MIN_POSITIVE)).max(0.0);
+        (merge.members.len() - 1) as f64 * access - more_often * 2.0 * (weights.latency + weights.memory) - (copies + f64::from(merge.rebase != 0)) * alu - waste * gap
     }
 
     /// Pairs LDS accesses of one or two dwords that lie apart.
@@ -225,7 +247,7 @@ impl Merger<'_, '_> {
         let merge = Merge {
             form,
             members: chosen.into(),
-            anchor: self.anchor(run, &chosen)?,
+            site: self.site(run, &chosen)?,
             starts: starts.into(),
             rebase,
             rule,

@@ -1,11 +1,13 @@
 //! Sorts accesses into runs: sets with one base whose members may all meet at one place.
 
 use crate::machine::{AddressSpace, Bank, BlockId, Effect, Family, Instr, MemoryForm, Operand, Unit};
-use crate::program::{Names, Program, Root};
+use crate::program::{Name, Names, Program, Root};
 use crate::rules::{Builtin, Tally};
 use crate::search::motion::effects_commute;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::rc::Rc;
+use crate::search::room::Site;
 
 /// Limits that keep the work linear: the members of a run, and the effects that one may cross.
 const MAX_MEMBERS: usize = 256;
@@ -23,6 +25,8 @@ pub struct Member {
     pub align: i64,
     /// It loads constants that exist wherever its base does.
     pub anywhere: bool,
+    /// From where on its address registers hold the base, if they hold nothing else.
+    pub base_from: Option<Site>,
 }
 
 impl Member {
@@ -30,15 +34,24 @@ impl Member {
         self.start + 4 * self.data.len() as i64
     }
 
+    pub fn site(&self) -> Site {
+        (self.block, self.position)
+    }
+
     pub fn instr<'a>(&self, program: &'a Program) -> &'a Instr {
         &program.instrs(self.block)[self.position]
     }
 }
 
+#[derive(Clone)]
 pub struct Run {
     pub form: MemoryForm,
+    /// It makes scalar loads of memory that cannot change.
+    pub is_constant: bool,
     /// In program order.
     pub members: Vec<Member>,
+    /// The members of all runs with this base, by ascending offset.
+    pub touched: Rc<[Member]>,
 }
 
 impl Run {
@@ -66,10 +79,11 @@ pub fn rule_for(form: &MemoryForm) -> Builtin {
     }
 }
 
-pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tally) -> Vec<Run> {
-    let mut runs: Vec<Run> = Vec::new();
-    let mut open: FxHashMap<Key, SmallVec<[usize; 2]>> = FxHashMap::default();
-    let crosses_blocks = tally.is_on(Builtin::MergeAcrossBlocks) && !program.has_calls;
+/// For each base that has several accesses, its runs.
+pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tally) -> Vec<Vec<Run>> {
+    let mut bases: Vec<Vec<Run>> = Vec::new();
+    let mut numbers: FxHashMap<Key, usize> = FxHashMap::default();
+    let crosses_blocks = tally.is_on(Builtin::MergeAcrossBlocks);
     for &block in program.cfg.order() {
         let instrs = program.instrs(block);
         let mut effects = Vec::new();
@@ -78,27 +92,25 @@ pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tal
             if let Some((form, (key, member))) =
                 form.and_then(|form| Some((form, describe(program, names, block, position, form)?)))
             {
-                let candidates = open.entry(key).or_default();
-                let reaches = |run: &&usize| {
-                    let head = runs[**run].members[0].block;
-                    runs[**run].members.last().is_some_and(|last| last.block == block && head == block)
-                        || crosses_blocks && member.anywhere && program.cfg.dominates(head, block)
+                let is_constant = key.kind.3;
+                let number = *numbers.entry(key).or_insert(bases.len());
+                bases.resize_with(bases.len().max(number + 1), Vec::new);
+                let reaches = |run: &&mut Run| {
+                    let head = run.members[0].block;
+                    head == block || crosses_blocks && member.anywhere && program.cfg.dominates(head, block)
                 };
-                let found = candidates.iter().rev().take(16).find(reaches).copied().filter(|&run| {
-                    let is_free =
-                        runs[run].members[0].block != block || can_meet(program, &runs[run], &member, &effects);
+                let found = bases[number].iter_mut().rev().take(16).find(reaches).filter(|run| {
+                    let is_free = run.members[0].block != block || can_meet(program, run, &member, &effects);
                     if !is_free {
-                        let pair = [runs[run].members[0].instr(program).origin, instr.origin];
+                        let pair = [run.members[0].instr(program).origin, instr.origin];
                         tally.note(rule_for(form), block, pair, Err("no-conflict-between"));
                     }
-                    is_free && runs[run].members.len() < MAX_MEMBERS
+                    is_free && run.members.len() < MAX_MEMBERS
                 });
+                let form = MemoryForm { pair_stride: None, ..*form };
                 match found {
-                    Some(run) => runs[run].members.push(member),
-                    None => {
-                        candidates.push(runs.len());
-                        runs.push(Run { form: MemoryForm { pair_stride: None, ..*form }, members: vec![member] });
-                    }
+                    Some(run) => run.members.push(member),
+                    None => bases[number].push(Run { form, is_constant, members: vec![member], touched: Rc::default() }),
                 }
             }
             if instr.effect() != Effect::Pure && !instr.is_constant_load() && (stores || instr.effect() != Effect::Load)
@@ -107,8 +119,14 @@ pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tal
             }
         }
     }
-    runs.retain(|run| run.members.len() > 1);
-    runs
+    bases.retain(|runs| runs[0].is_constant && runs.len() > 1 || runs.iter().any(|run| run.members.len() > 1));
+    for runs in &mut bases {
+        let mut touched: Vec<Member> = runs.iter().flat_map(|run| run.members.clone()).collect();
+        touched.sort_by_key(|member| member.start);
+        let touched: Rc<[Member]> = touched.into();
+        runs.iter_mut().for_each(|run| run.touched = touched.clone());
+    }
+    bases
 }
 
 /// A load must be able to rise to the first of its run. All stores must be able to sink to the new one.
@@ -167,7 +185,15 @@ fn describe(
     let is_constant = form.is_scalar() && instr.is_constant_load();
     let anywhere =
         is_constant && instr.accesses.iter().all(|access| access.has(crate::machine::Access::DEREFERENCEABLE));
-    let member = Member { block, position, start: offsets[0], align: instr.known_alignment(), anywhere, data };
+    let filled_at = |name: &Name| {
+        let source = names.sources[name.index()];
+        let after = source.position.map_or(0, |position| position as usize + 1);
+        names.stable[source.unit.index()].then_some((program.cfg.rank(source.block), (source.block, after)))
+    };
+    let address = names.reads(block, position)[..instr.read_units().count()].iter().map(filled_at);
+    let base_from = address.collect::<Option<SmallVec<[_; 4]>>>().and_then(|all| Some(all.into_iter().max()?.1));
+    let (align, base_from) = (instr.known_alignment(), base_from.filter(|_| is_constant));
+    let member = Member { block, position, start: offsets[0], align, anywhere, base_from, data };
     Some((Key { kind: (form.family, form.mode, member.data[0].bank(), is_constant), inputs, policy }, member))
 }
 
