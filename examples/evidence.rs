@@ -13,6 +13,9 @@ use wavesat::machine::{Function, Unit, normalize};
 use wavesat::optimizer::{Effort, Options, optimize, unproved_candidates};
 use wavesat::validate::validate;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {

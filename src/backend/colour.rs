@@ -27,10 +27,13 @@ struct Colourer<'a> {
     numbers: &'a mut [Option<u8>],
 }
 
-/// Replaces all variables but cells by `allowed` registers. 
+/// Replaces all variables but cells by `allowed` registers.
 pub fn colour(program: &mut Program, allowed: &UnitSet, is_hasty: bool) -> Result<(), Crowd> {
-    let (fits, patience): (&[Fit], _) =
-        if is_hasty { (&[Fit::Wishes, Fit::Tightest], 100) } else { (&[Fit::Wishes, Fit::Tightest, Fit::Highest], 300) };
+    let (fits, patience): (&[Fit], _) = if is_hasty {
+        (&[Fit::Wishes, Fit::Tightest], 100)
+    } else {
+        (&[Fit::Wishes, Fit::Tightest, Fit::Highest], 300)
+    };
     let intervals = Intervals::new(program, &Liveness::new(program));
     let (groups, wishes) = (Groups::new(program), wishes(program, &intervals));
     let mut numbers: Vec<Option<u8>> =
@@ -62,9 +65,8 @@ pub fn colour(program: &mut Program, allowed: &UnitSet, is_hasty: bool) -> Resul
             };
             order.iter().flat_map(|group| group.units()).for_each(|unit| colourer.numbers[unit.index()] = None);
             let homeless = order.iter().filter(|group| colourer.place(program, group, fit).is_none()).count();
-            let ok = homeless == 0 || colourer.repair(program, &order, &fixed, patience).map_err(|crowd| crowds.push(crowd)).is_ok();
-            if std::env::var("WD").is_ok() && homeless > 0 { eprint!("  [{homeless} of {} {ok} {:?}]", order.len(), crowds.last().map(|c| c.homeless)); } // DBG
-            ok
+            homeless == 0
+                || colourer.repair(program, &order, &fixed, patience).map_err(|crowd| crowds.push(crowd)).is_ok()
         });
         if !succeeds {
             return Err(crowds.into_iter().min_by_key(|crowd| crowd.homeless).expect("each failure left one"));

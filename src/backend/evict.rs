@@ -70,8 +70,9 @@ pub fn evict(
     is_strict: bool,
 ) -> Option<Evicted> {
     let (target, lifted) = (allocation.target, allocation.lifted);
-    let mut agprs = (bank == Bank::Vgpr && allocation.budget.capacity[2] > 0)
-        .then(|| Peaks::new(intervals.pressure(Bank::Agpr).into_iter().map(|live| live - allocation.budget.capacity[2])));
+    let mut agprs = (bank == Bank::Vgpr && allocation.budget.capacity[2] > 0).then(|| {
+        Peaks::new(intervals.pressure(Bank::Agpr).into_iter().map(|live| live - allocation.budget.capacity[2]))
+    });
     let fits_agprs = agprs.as_ref().is_some_and(|over| excess.iter().all(|excess| over.highest() + excess <= 0));
     let may_spill = allocation.may_spill
         && if bank == Bank::Sgpr {
@@ -87,12 +88,19 @@ pub fn evict(
     let mut evictor =
         Evictor { program, intervals, crowded, excess, crowded_loops, pieces: Vec::new(), thrift: allocation.thrift };
     let weights = Weights { scratch: if fits_agprs { 0.0 } else { target.weights.scratch }, ..target.weights };
-    evictor.find_pieces(&Recipes::new(program, liveness, intervals, is_strict.then_some(bank)), bank, may_spill || fits_agprs, &weights);
+    evictor.find_pieces(
+        &Recipes::new(program, liveness, intervals, is_strict.then_some(bank)),
+        bank,
+        may_spill || fits_agprs,
+        &weights,
+    );
     evictor.choose()?;
     let mut pieces = std::mem::take(&mut evictor.pieces);
     pieces.retain(|piece| !piece.evicted_at.is_empty());
     // The busiest get the AGPRs.
-    pieces.sort_by_cached_key(|piece| Reverse(OrderedFloat(piece.touches.iter().map(|it| evictor.frequency(it.0)).sum::<f64>())));
+    pieces.sort_by_cached_key(|piece| {
+        Reverse(OrderedFloat(piece.touches.iter().map(|it| evictor.frequency(it.0)).sum::<f64>()))
+    });
     let mut evicted = Evicted::default();
     let mut insertions: BTreeMap<BlockId, Vec<(usize, bool, Instr)>> = BTreeMap::new();
     let mut units = program.units;
@@ -118,7 +126,8 @@ pub fn evict(
         for &(point, _) in piece.touches.iter().filter(|touch| touch.1 == Touch::Write && piece.recipe.is_none()) {
             let (block, position) = intervals.locate(program, point);
             let position = position.expect("an instruction writes it");
-            let constant = as_move(&program.instrs(block)[position]).filter(|it| it.0 == piece.reg).and_then(|it| it.1.imm());
+            let constant =
+                as_move(&program.instrs(block)[position]).filter(|it| it.0 == piece.reg).and_then(|it| it.1.imm());
             let store = |&(part, cell): &(Reg, Reg)| match constant {
                 _ if evictor.is_undefined_at(point) => program.undefined(cell),
                 Some(value) if is_in_agprs && (value == 0 || piece.reg.width == 1 && is_inline(value, 32)) => {
@@ -366,7 +375,8 @@ impl Evictor<'_> {
             false => program.end_for_scalars(fork),
         };
         let span = self.intervals.point(fork, position)..self.intervals.point(b.0, b.1);
-        let crowded = self.crowded.partition_point(|&it| it < span.start)..self.crowded.partition_point(|&it| it < span.end);
+        let crowded =
+            self.crowded.partition_point(|&it| it < span.start)..self.crowded.partition_point(|&it| it < span.end);
         let is_good = piece.recipe.is_none()
             && program.frequency(fork) < program.frequency(a.0) + program.frequency(b.0) + self.thrift.min(1.0)
             && self.intervals.is_live(piece.reg.first, span.start - 1)

@@ -3,12 +3,12 @@
 //! The block's present order is the reference. An instruction may run early only if the rest, in
 //! reference order, still fits the limit after it. So the limit holds without any backtracking.
 
-use super::frugal::frugal_orders;
-use crate::machine::Instr;
 use super::dag::{Dag, DagBuilder, PerBank};
 use super::dual::has_dual_issue;
+use super::frugal::frugal_orders;
 use super::timeline::{Facts, Queue, Wave, delay, facts};
 use crate::cost::Target;
+use crate::machine::Instr;
 use crate::program::{Liveness, Peaks, Program};
 use std::collections::BTreeSet;
 
@@ -126,7 +126,13 @@ struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    fn new(wave: Wave<'a>, profile: &[PerBank<i32>], limits: PerBank<i32>, style: Style, saves_room: bool) -> Scheduler<'a> {
+    fn new(
+        wave: Wave<'a>,
+        profile: &[PerBank<i32>],
+        limits: PerBank<i32>,
+        style: Style,
+        saves_room: bool,
+    ) -> Scheduler<'a> {
         let (dag, count) = (wave.dag, profile.len());
         let mut deadlines = vec![0; count];
         for at in (0..count).rev() {

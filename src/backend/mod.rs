@@ -21,13 +21,13 @@ mod untie;
 mod wishes;
 
 pub use agprs::release_agprs;
-pub use repeats::drop_repeated_moves;
 pub use budget::Budget;
 pub use coalesce::coalesce;
 pub use dag::BANKS;
 pub use emit::seal;
 pub use groups::Groups;
 pub use latency::{STYLES, Style};
+pub use repeats::drop_repeated_moves;
 
 use crate::cost::Target;
 use crate::machine::{Bank, Function, Reg, Unit};
@@ -90,7 +90,6 @@ impl Allocation<'_> {
                     return Some(emit::emit(attempt));
                 }
                 Err(Crowd { bank, homeless, .. }) => {
-                    if std::env::var("WD").is_ok() { eprintln!("  colour failed {bank:?} {limits:?} {peaks:?}"); } // DBG
                     SLACK.get(failures[bank as usize] + 1)?;
                     let steps = 1 + usize::from(self.is_hasty) + homeless / CROWD;
                     failures[bank as usize] = (failures[bank as usize] + steps).min(SLACK.len() - 1);
@@ -120,7 +119,6 @@ impl Allocation<'_> {
             let intervals = Intervals::new(program, &liveness);
             let pressure = BANKS.map(|bank| self.pressure(program, &intervals, bank));
             let peaks = pressure.each_ref().map(|points| points.iter().copied().max().unwrap_or(0));
-            if std::env::var("WD").is_ok() { eprintln!("  relieve {round} {limits:?} {peaks:?}"); } // DBG
             // Making a VGPR again may keep an SGPR alive, so SGPRs come last.
             let Some(bank) = (0..3).rev().find(|&bank| peaks[bank] > limits[bank].max(0)) else { return Some(peaks) };
             // Order and recomputation seldom free more than this.
@@ -136,7 +134,14 @@ impl Allocation<'_> {
                 return None;
             }
             let excess: Vec<i32> = pressure[bank].iter().map(|live| live - limits[bank].max(0)).collect();
-            let evicted = evict::evict(program, (&liveness, &intervals), BANKS[bank], &excess, self, round >= EVICTION_ROUNDS / 2)?;
+            let evicted = evict::evict(
+                program,
+                (&liveness, &intervals),
+                BANKS[bank],
+                &excess,
+                self,
+                round >= EVICTION_ROUNDS / 2,
+            )?;
             tally.count(Builtin::Evict, evicted.recomputed + evicted.spilled);
         }
         None

@@ -12,7 +12,12 @@ pub struct Recipes<'a> {
 }
 
 impl<'a> Recipes<'a> {
-    pub fn new(program: &'a Program, liveness: &Liveness, intervals: &'a Intervals, spared: Option<Bank>) -> Recipes<'a> {
+    pub fn new(
+        program: &'a Program,
+        liveness: &Liveness,
+        intervals: &'a Intervals,
+        spared: Option<Bank>,
+    ) -> Recipes<'a> {
         Recipes { program, intervals, stable: Names::new(program, liveness).stable, spared }
     }
 

@@ -72,7 +72,9 @@ pub fn repair(tenants: &mut [Tenant], intervals: &Intervals, fixed: &[Mask], pat
     }
     search.stays.iter_mut().for_each(|stays| stays.sort_unstable_by_key(|stay| stay.start));
     let (mut fewest, mut idle, mut hopeless) = (homeless.len(), 0, Vec::new());
-    while idle < patience && let Some(holder) = homeless.pop() {
+    while idle < patience
+        && let Some(holder) = homeless.pop()
+    {
         let Some(start) = search.cheapest_start(holder) else {
             hopeless.push(holder);
             continue;
@@ -88,11 +90,13 @@ pub fn repair(tenants: &mut [Tenant], intervals: &Intervals, fixed: &[Mask], pat
     if homeless.is_empty() && hopeless.is_empty() {
         return Ok(());
     }
-    let is_contested = |&holder: &u32| search.prices[holder as usize] > 2 + search.tenants[holder as usize].group.width as u32;
+    let is_contested =
+        |&holder: &u32| search.prices[holder as usize] > 2 + search.tenants[holder as usize].group.width as u32;
     let mut contested: Vec<u32> = (0..search.tenants.len() as u32).filter(is_contested).collect();
     contested.sort_by_key(|&holder| std::cmp::Reverse(search.prices[holder as usize]));
     let count = hopeless.len() + fewest.min(homeless.len());
-    let suspects: Vec<Group> = hopeless.into_iter().chain(contested).map(|at| search.tenants[at as usize].group).collect();
+    let suspects: Vec<Group> =
+        hopeless.into_iter().chain(contested).map(|at| search.tenants[at as usize].group).collect();
     Err(Crowd { bank: search.tenants[0].group.first.bank(), homeless: count, suspects })
 }
 

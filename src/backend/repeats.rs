@@ -92,7 +92,8 @@ impl Facts {
     fn new(program: &Program) -> Facts {
         let mut counts: FxHashMap<Fact, u32> = FxHashMap::default();
         let is_second = |fact: &Fact| *counts.entry(*fact).and_modify(|count| *count += 1).or_insert(1) == 2;
-        let all: Vec<Fact> = program.code.instrs().flat_map(|instr| facts_of(program, instr)).filter(is_second).collect();
+        let all: Vec<Fact> =
+            program.code.instrs().flat_map(|instr| facts_of(program, instr)).filter(is_second).collect();
         let units: Vec<[Unit; 2]> = all.iter().map(|fact| fact.units()).collect();
         let mut about = vec![SmallVec::new(); program.units];
         for (pair, number) in units.iter().zip(0..) {

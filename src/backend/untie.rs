@@ -27,7 +27,8 @@ pub fn untie(program: &mut Program, groups: &[Group], most: usize) -> bool {
             let (mut before, mut after) = (Vec::new(), Vec::new());
             while let Some(old) = { instr.regs().map(|operand| operand.reg).find(|&reg| is_wide(reg)) } {
                 let new = program.fresh(old.bank(), old.width);
-                let (is_read, is_written) = (instr.uses().any(|it| it.reg == old), instr.defs().any(|it| it.reg == old));
+                let (is_read, is_written) =
+                    (instr.uses().any(|it| it.reg == old), instr.defs().any(|it| it.reg == old));
                 instr.regs_mut().filter(|operand| operand.reg == old).for_each(|operand| operand.reg = new);
                 before.extend(copies(program, new, old).filter(|_| is_read));
                 after.extend(copies(program, old, new).filter(|_| is_written));

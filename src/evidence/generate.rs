@@ -26,6 +26,7 @@ pub fn generate(seed: u64) -> Function {
         blocks: vec![(Vec::new(), String::new())],
         generation: context.generation(),
         is_wave64: context.wave64(),
+        has_agprs: context.has("mai-insts"),
         pairs_are_even: context.has("gfx90a-insts"),
     };
     writer.line(PROLOGUE);
@@ -52,6 +53,7 @@ pub(super) struct Writer {
     blocks: Vec<(Vec<usize>, String)>,
     pub generation: u8,
     is_wave64: bool,
+    pub has_agprs: bool,
     pub pairs_are_even: bool,
 }
 
@@ -109,7 +111,7 @@ impl Writer {
         let (saved, compare) = (self.mask(64 + 2 * depth), self.compare("$VCC"));
         let (narrow, restore) =
             (format!("{compare}\n{saved} = S_AND_SAVEEXEC_B $VCC"), format!("$EXEC = S_OR_B $EXEC, {saved}"));
-        match self.random.random_range(0..8) {
+        match self.random.random_range(0..9) {
             kind @ 0..4 => {
                 let unfused =
                     format!("{compare}\n{saved} = COPY $EXEC\n$VCC = S_AND_B {saved}, $VCC\n$EXEC = S_MOV_B $VCC");
@@ -146,6 +148,18 @@ impl Writer {
                 self.line(&format!("$VCC = S_{logic}_B $EXEC, {saved}"));
                 let opcode = self.pick(&["S_CBRANCH_VCCZ", "S_CBRANCH_VCCNZ"]);
                 self.guarded(opcode, depth);
+            }
+            // A uniform if and else, as the structurizer leaves it.
+            7 => {
+                let (a, b, logic) = (self.sgpr(), self.sgpr(), self.pick(&["AND", "ANDN2"]));
+                self.line(&format!("S_CMP_LT_U32 {a}, {b}\n{saved} = S_MOV_B -1"));
+                let from = self.fall_through();
+                self.region(depth + 1);
+                self.line(&format!("{saved} = S_MOV_B 0"));
+                let (join, opcode) = (self.fall_through() + 1, self.pick(&["S_CBRANCH_SCC0", "S_CBRANCH_SCC1"]));
+                self.branch(from, opcode, join);
+                self.line(&format!("$VCC = S_{logic}_B $EXEC, {saved}"));
+                self.guarded("S_CBRANCH_VCCNZ", depth);
             }
             // No skip branch, as in code written by hand.
             _ => {

@@ -9,7 +9,7 @@ pub use generate::generate;
 
 use crate::interpret::compare;
 use crate::machine::Function;
-use crate::optimizer::{Options, unproved_candidates};
+use crate::optimizer::{Options, sampled_candidates};
 use crate::validate::validate;
 use std::collections::BTreeMap;
 
@@ -26,10 +26,10 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Optimizes one generated function, and runs both checks on every candidate.
+    /// Optimizes one generated function, and runs both checks on the candidates of one plan.
     pub fn of_seed(seed: u64, options: &Options) -> Trial {
         let (before, mut trial) = (generate(seed), Trial::default());
-        let mut candidates = unproved_candidates(&before, options);
+        let mut candidates = sampled_candidates(&before, options, seed);
         candidates.dedup_by(|a, b| a.code == b.code);
         for candidate in candidates {
             trial.candidates += 1;

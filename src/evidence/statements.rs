@@ -53,7 +53,7 @@ impl Writer {
     pub fn statement(&mut self) {
         let (v, other, s, t, source) = (self.vgprs(1), self.vgprs(1), self.sgpr(), self.sgpr(), self.source());
         let (small, width, mask) = (self.random.random_range(0..3), self.pick(&[1, 2, 4]), self.mask(48));
-        let code = match self.random.random_range(0..28) {
+        let code = match self.random.random_range(0..32) {
             0..4 => return self.arithmetic(),
             4..10 => return self.accesses(),
             10 => return self.observe(),
@@ -99,6 +99,15 @@ impl Writer {
             26 => format!(
                 "{mask} = ENTER_STRICT_WWM -1\nv46 = V_XOR_B32_e32 {s}, v46\n$EXEC = EXIT_STRICT_WWM {mask}\n{v} = COPY v46"
             ),
+            27 => {
+                let add = if self.generation > 8 { "ADD_U32" } else { "OR_B32" };
+                let [first, second] =
+                    [(); 2].map(|()| self.pick(&["XOR_B32", "OR_B32", "AND_B32", "LSHLREV_B32", add]));
+                format!("{v} = V_{first}_e32 {source}, {other}\n{v} = V_{second}_e32 {}, {v}", self.source())
+            }
+            28 if self.has_agprs => format!("a{small} = COPY {v}"),
+            29 if self.has_agprs => format!("{v} = COPY a{small}"),
+            28..31 => format!("{v} = V_MOV_B32_e32 {}", self.pick(&["0", "1078530011"])),
             _ if small == 0 => self.call(),
             _ => self.pick(&["S_BARRIER", "v3 = V_MOV_B32_dpp v3, v4, 177, 15, 15, 0"]).into(),
         };

@@ -14,7 +14,7 @@ mod wave;
 
 pub use term::counterexample;
 
-use crate::machine::{BlockId, Function, Unit};
+use crate::machine::{BlockId, Function, Instr, Unit};
 use memory::Memory;
 use run::{Observation, Run};
 use wave::{Wave, mix};
@@ -62,7 +62,8 @@ fn start<'a>(function: &'a Function, original: &Function, seed: u64, number: u64
     let context = &original.context;
     let mut inputs = original.blocks[0].live_in.union(&context.reserved).union(&context.callee_saved);
     inputs.extend((108..256).map(Unit));
-    let mut wave = Wave::new(&inputs, context.wave64(), mix(seed, number), undefined);
+    let named = function.instrs().flat_map(Instr::regs).flat_map(|operand| operand.reg.units()).collect();
+    let mut wave = Wave::new(&inputs, &named, context.wave64(), mix(seed, number), undefined);
     wave.hashes_compares = number > 0;
     wave.set_exec(if number % 3 == 1 { mix(wave.seed, 1) | 1 << (seed % 32) } else { u64::MAX });
     Run { function, wave, memory: Memory::default(), trace: Vec::new() }
@@ -73,7 +74,7 @@ fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits:
         .map(|(code, junk)| start(code, before, seed, number, junk));
     runs[..2].iter_mut().for_each(|run| run.memory.is_original = true);
     let mut own_visits = vec![0; visits.len()];
-    let mut block = BlockId::ENTRY;
+    let (mut block, mut has_defied_scc) = (BlockId::ENTRY, false);
     while own_visits[block.index()] < MAX_VISITS {
         own_visits[block.index()] += 1;
         let [first, second, new] = &mut runs;
@@ -82,8 +83,12 @@ fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits:
         new.memory.is_misaligned = first.memory.is_misaligned;
         new.block(block);
         std::mem::swap(&mut first.memory.pages, &mut new.memory.pages);
-        let kinds = |run: &Run| run.trace.iter().map(|it| it.seen.0).collect::<Vec<_>>();
-        if kinds(first) != kinds(second) || first.wave.exec() != second.wave.exec() {
+        if has_defied_scc && exit.tests_vcc {
+            // No real wave comes this way, and here a flag that records a path need not agree with its cause.
+            [&mut *first, second, new].into_iter().for_each(|run| _ = run.trace.pop());
+        }
+        let kind = |it: &Observation| it.seen.0;
+        if first.trace.iter().map(kind).ne(second.trace.iter().map(kind)) || first.wave.exec() != second.wave.exec() {
             // Even where it stores or which lanes run is undefined from here on.
             return Ok(());
         }
@@ -114,6 +119,7 @@ fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits:
                 (own_visits[next.index()], visits[next.index()], mix(first.wave.seed, next.0.into()))
             });
         let Some(next) = (if exit.is_uniform && number > 0 { steered } else { exit.next }) else { break };
+        has_defied_scc |= exit.next != Some(next) && !exit.tests_vcc;
         block = next;
     }
     Ok(())

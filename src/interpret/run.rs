@@ -30,6 +30,7 @@ pub struct Exit {
     pub next: Option<BlockId>,
     /// A uniform branch under an exec mask that is not zero decided it.
     pub is_uniform: bool,
+    pub tests_vcc: bool,
 }
 
 impl Run<'_> {
@@ -37,11 +38,12 @@ impl Run<'_> {
         self.trace.clear();
         let code = self.function.block(block);
         let falls_into = Some(BlockId(block.0 + 1)).filter(|next| code.successors.contains(next));
-        let mut exit = Exit { next: falls_into, is_uniform: false };
+        let mut exit = Exit { next: falls_into, is_uniform: false, tests_vcc: false };
         for (position, instr) in code.instrs.iter().enumerate().filter(|(_, instr)| !instr.is_debug()) {
             if let Some(&Operand::Block(target)) = instr.operands.first().filter(|_| instr.opcode.info().branch) {
                 let (is_taken, is_uniform) = self.condition(instr);
                 exit.is_uniform |= is_uniform && self.wave.exec() != 0;
+                exit.tests_vcc |= instr.reads(Unit::VCC_LO);
                 if is_taken {
                     exit.next = Some(target);
                     break;

@@ -11,7 +11,7 @@ const CORNERS: [u32; 8] = [0, 1, 31, 32, 0x7fff_ffff, 0x8000_0000, 0xffff_fffe, 
 
 /// Values of the variables for which the two sides differ, or None if none was found.
 pub fn counterexample(equation: &Equation) -> Option<String> {
-    let mut wave = Wave::new(&UnitSet::default(), true, 1, 0);
+    let mut wave = Wave::new(&UnitSet::default(), &UnitSet::default(), true, 1, 0);
     wave.set_exec(1);
     (0..INSTANCES).find_map(|seed| {
         let mut instance = Instance { equation, seed, wave: &mut wave };

@@ -101,7 +101,11 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
             key ^= if *operand == Operand::Imm(0) { 0 } else { mix(from_end, read(0)) };
         } else if !is_idle {
             let varies = operand.reg().is_some_and(|it| it.reg.first.is_vector());
-            let mut values = if varies { std::array::from_fn(read) } else { [read(0); 64] };
+            let mut values = match wave.row(operand) {
+                Some(row) => row.map(u64::from),
+                None if varies => std::array::from_fn(read),
+                None => [read(0); 64],
+            };
             if takes_mask && sources.len() == 2 {
                 values = std::array::from_fn(|lane| values[lane] >> lane & 1);
             }
@@ -136,9 +140,9 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
             .quads
             .filter(|quads| quads.0 == exec && instr.opcode.is(Encoding::NeedsWholeQuads))
             .map_or(exec, |quads| quads.1);
+        let crosses_lanes = instr.opcode.crosses_lanes();
         for lane in lanes(active) {
-            let across =
-                if instr.opcode.crosses_lanes() && visible >> (lane ^ 1) & 1 != 0 { hash(lane ^ 1) } else { 0 };
+            let across = if crosses_lanes && visible >> (lane ^ 1) & 1 != 0 { hash(lane ^ 1) } else { 0 };
             let value = mix(hash(lane), across);
             // Most lanes agree, so that some reach the deepest branches.
             results[lane] = u128::from(value) | u128::from(value.is_multiple_of(4) == (key & 1 == 0)) << 64;
@@ -148,7 +152,7 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
     for (def, number) in instr.defs().zip(0..) {
         let value = |lane: usize| if number == 0 { results[lane] as u64 } else { mix(results[lane] as u64, number) };
         match def.reg.first {
-            first if first.is_vector() => lanes(active).for_each(|lane| wave.write(def.reg, lane, value(lane))),
+            first if first.is_vector() => wave.write_lanes(def.reg, active, value),
             first if first.is_exec() && is_compare => wave.set_exec(mask),
             Unit::SCC => wave.write(def.reg, 0, value(0) & 1),
             _ if instr.opcode.is(Encoding::Valu) && (is_compare || number > 0) && def.reg != Reg::M0 => {

@@ -20,7 +20,8 @@ pub fn mix_text(key: u64, text: &str) -> u64 {
 }
 
 pub fn lanes(mask: u64) -> impl Iterator<Item = usize> {
-    (0..64).filter(move |lane| mask >> lane & 1 != 0)
+    let rests = std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)));
+    rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
 }
 
 pub struct Wave {
@@ -40,15 +41,20 @@ pub struct Wave {
 
 impl Wave {
     /// The `inputs` start as junk that depends on the seed alone, and all else as other junk.
-    pub fn new(inputs: &UnitSet, is_wave64: bool, seed: u64, undefined: u32) -> Wave {
+    /// Only the `named` vector registers can be read, so only they are filled.
+    pub fn new(inputs: &UnitSet, named: &UnitSet, is_wave64: bool, seed: u64, undefined: u32) -> Wave {
         let junk = |unit: Unit, lane: usize| {
             let key = if inputs.contains(unit) { seed } else { mix(seed, undefined.into()) };
             mix(key, u64::from(unit.0) << 6 | lane as u64) as u32
         };
+        let mut vectors = vec![[0; 64]; 512];
+        for unit in named.iter().filter(|unit| unit.is_vector()) {
+            vectors[unit.index() - 256] = std::array::from_fn(|lane| junk(unit, lane));
+        }
         Wave {
             // Pointers among the scalar inputs should be as aligned as the code claims.
             scalars: std::array::from_fn(|index| junk(Unit(index as u32), 0) & !63),
-            vectors: (256..768).map(|index| std::array::from_fn(|lane| junk(Unit(index), lane))).collect(),
+            vectors,
             slots: FxHashMap::default(),
             is_wave64,
             seed,
@@ -112,6 +118,12 @@ impl Wave {
         if operand.reg().is_none() && class.is_none_or(|class| class.bits <= 32) { value & 0xffff_ffff } else { value }
     }
 
+    /// The vector register that an operand reads as it is, if any.
+    pub fn row(&self, operand: &Operand) -> Option<&PerLane<u32>> {
+        let it = operand.reg().filter(|it| !it.undef && it.reg.width == 1 && it.reg.half.is_none())?;
+        self.vectors.get(it.reg.first.index().checked_sub(256)?)
+    }
+
     /// Dwords past the second are hashed from the value.
     pub fn write(&mut self, reg: Reg, lane: usize, value: u64) {
         for (unit, dword) in reg.units().zip(0..) {
@@ -123,6 +135,16 @@ impl Wave {
                 _ => mix(value, dword) as u32,
             };
             self.set(unit, lane, new);
+        }
+    }
+
+    /// Writes the `active` lanes of a vector register.
+    pub fn write_lanes(&mut self, reg: Reg, active: u64, value: impl Fn(usize) -> u64) {
+        if reg.width == 1 && reg.half.is_none() {
+            let row = &mut self.vectors[reg.first.index() - 256];
+            lanes(active).for_each(|lane| row[lane] = value(lane) as u32);
+        } else {
+            lanes(active).for_each(|lane| self.write(reg, lane, value(lane)));
         }
     }
 

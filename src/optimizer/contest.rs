@@ -99,10 +99,9 @@ impl<'a, 'c> Contest<'a, 'c> {
             if let Some(higher) = (!self.has_gained() && step < 2).then(|| problem.climb(&draft, effort)).flatten() {
                 self.enter(higher, true);
             }
-            let is_slow = self
-                .best
-                .as_ref()
-                .is_none_or(|best| thorough && (!waves_count || best.metrics.cycles as f64 > FAST * self.baseline.cycles as f64));
+            let is_slow = self.best.as_ref().is_none_or(|best| {
+                thorough && (!waves_count || best.metrics.cycles as f64 > FAST * self.baseline.cycles as f64)
+            });
             if (is_slow && (step == 0 || self.best.is_none()) || thorough && has_spills && !self.has_gained())
                 && let Some(level) = problem.allocate(&draft, problem.waves(), effort)
             {
@@ -137,8 +136,6 @@ impl<'a, 'c> Contest<'a, 'c> {
                 }
             },
         };
-        if std::env::var("WD").is_ok() { eprintln!("DBG {} base {:?}\n  cand {:?}", problem.original.name, self.baseline, metrics); } // DBG
-        if let Ok(p) = std::env::var("WF") { std::fs::write(format!("{p}{}", metrics.spills), sealed.to_string()).unwrap(); std::fs::write(format!("{p}orig"), problem.original.to_string()).unwrap(); } // DBG
         let (objective, baseline) = (problem.options.objective, &self.baseline);
         let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
         let leader = self.best.as_ref().map_or(baseline, |best| &best.metrics);

@@ -62,8 +62,18 @@ fn problem<'a>(original: &'a Function, options: &'a Options, is_blind: bool) -> 
 /// Every candidate that the search makes of a normalized function, good or bad, and unproved.
 /// This is for tests of the search and of the checks.
 pub fn unproved_candidates(function: &Function, options: &Options) -> Vec<Unproved> {
+    candidates_of(&Plan::LADDER, function, options)
+}
+
+/// The same for one plan, which a seed picks. The boldest comes up most often.
+pub fn sampled_candidates(function: &Function, options: &Options, seed: u64) -> Vec<Unproved> {
+    let plan = Plan::LADDER.get((seed % 8) as usize).unwrap_or(&Plan::LADDER[0]);
+    candidates_of(&[*plan], function, options)
+}
+
+fn candidates_of(plans: &[Plan], function: &Function, options: &Options) -> Vec<Unproved> {
     let Ok(problem) = problem(function, options, false) else { return Vec::new() };
-    let drafts = Plan::LADDER.into_iter().filter_map(|plan| problem.draft(plan).ok());
+    let drafts = plans.iter().copied().filter_map(|plan| problem.draft(plan).ok());
     let candidates = drafts.flat_map(|draft| {
         [problem.allocate(&draft, problem.waves(), Care::Thorough), problem.climb(&draft, Care::Thorough)]
     });

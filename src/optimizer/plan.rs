@@ -158,7 +158,10 @@ impl<'a> Problem<'a> {
             agprs = agprs.min(backend::peak_pressure(&draft.program)[2] as u16);
         }
         let vgprs = self.occupancy.vgpr_limit(waves, agprs);
-        agprs = (agprs..=256).take_while(|&more| more > 0 && self.occupancy.vgpr_limit(waves, more) == vgprs).last().unwrap_or(0);
+        agprs = (agprs..=256)
+            .take_while(|&more| more > 0 && self.occupancy.vgpr_limit(waves, more) == vgprs)
+            .last()
+            .unwrap_or(0);
         let allocation = Allocation {
             target: &self.target,
             lifted: &draft.lifted,

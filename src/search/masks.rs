@@ -196,14 +196,16 @@ impl Masks {
     /// A flag that each side of a branch on SCC sets or clears is that value of SCC.
     fn branch_taken(&mut self, program: &Program, names: &Names, block: BlockId, phi: &Phi) -> Option<Bdd> {
         let is_flag = |&input: &Name| [Bdd::FALSE, Bdd::TRUE].contains(&self.of(input));
-        if names.sources[phi.name.index()].unit.is_vector() || phi.inputs.is_empty() || !phi.inputs.iter().all(is_flag) {
+        if names.sources[phi.name.index()].unit.is_vector() || phi.inputs.is_empty() || !phi.inputs.iter().all(is_flag)
+        {
             return None;
         }
         let (fork, sides) = program.cfg.deciding_branch(block)?;
         let position = program.end_for_scalars(fork);
         let branch = program.instrs(fork).get(position).filter(|branch| branch.name().starts_with("S_CBRANCH_SCC"))?;
         let is_set_on = |side| (branch.operands[0] == Operand::Block(side)) == branch.name().ends_with('1');
-        let mut agrees = sides.iter().zip(&phi.inputs).map(|(&side, &it)| is_set_on(side) == (self.of(it) == Bdd::TRUE));
+        let mut agrees =
+            sides.iter().zip(&phi.inputs).map(|(&side, &it)| is_set_on(side) == (self.of(it) == Bdd::TRUE));
         let polarity = agrees.next().filter(|&first| agrees.all(|other| other == first))?;
         let spread = self.spread(*names.read_at(fork, position, branch, crate::machine::Reg::SCC).first()?);
         self.apply(if polarity { Gate::AND } else { Gate::AND_NOT }, Bdd::TRUE, spread)

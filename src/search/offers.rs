@@ -89,8 +89,14 @@ impl Market<'_> {
         let above = cfg.common_dominator(offer.site.0, site.0);
         let stays = (above == offer.site.0).then_some(offer.site);
         let before_loops = cfg.loops(above).filter_map(|header| cfg.immediate_dominator(header));
-        let end = |block| Some((block, if bank == Bank::Sgpr { program.end_for_scalars(block) } else { program.end_for_threads(block)? }));
-        let mut choices: Vec<Site> = stays.or_else(|| end(above)).into_iter().chain(before_loops.filter_map(end)).collect();
+        let end = |block| {
+            Some((
+                block,
+                if bank == Bank::Sgpr { program.end_for_scalars(block) } else { program.end_for_threads(block)? },
+            ))
+        };
+        let mut choices: Vec<Site> =
+            stays.or_else(|| end(above)).into_iter().chain(before_loops.filter_map(end)).collect();
         choices.retain(|choice| self.cost(choice.0) < self.cost(offer.site.0) + more);
         self.room.add(bank, std::slice::from_ref(&offer.stretch), -1);
         for choice in choices.into_iter().rev() {

@@ -66,7 +66,8 @@ impl Values {
         };
         [0, u32::MAX].into_iter().for_each(|value| _ = values.constant(value));
         for &block in program.cfg.order() {
-            (0..values.names.phis[block.index()].len()).for_each(|at| values.name_next(values.same_on_all_edges(block, at)));
+            (0..values.names.phis[block.index()].len())
+                .for_each(|at| values.name_next(values.same_on_all_edges(block, at)));
             for (position, instr) in program.instrs(block).iter().enumerate() {
                 values.add_instr(block, position, instr);
                 if let Some(rule) = tally.position(Builtin::SimplifyMask) {

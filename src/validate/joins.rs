@@ -117,7 +117,8 @@ impl Joins {
         for number in order {
             let (side, location) = classes[number].members[0];
             let uniform = decision.as_ref().filter(|_| !states[side].is_per_thread(location));
-            if let Some(flag) = uniform.and_then(|(branch, sides)| flag(terms, &classes[number].inputs, *branch, sides)) {
+            if let Some(flag) = uniform.and_then(|(branch, sides)| flag(terms, &classes[number].inputs, *branch, sides))
+            {
                 classes[number].term = flag;
                 continue;
             }

@@ -83,7 +83,8 @@ impl<'a> Walk<'a, '_> {
 
     /// A branch on VCC or SCC, as a test of SCC where the two agree.
     fn branch_condition(&mut self, state: &State, instr: &Instr, inputs: &Inputs) -> Option<Args> {
-        let (exec, has_threads) = (state.exec(), instr.opcode.info().branch && self.pass.has_threads(self.cfg, self.block, state.exec()));
+        let (exec, has_threads) =
+            (state.exec(), instr.opcode.info().branch && self.pass.has_threads(self.cfg, self.block, state.exec()));
         let terms = &mut self.pass.terms;
         let (condition, on_set) = match instr.name() {
             "S_CBRANCH_SCC0" | "S_CBRANCH_SCC1" => (state.get(Unit::SCC).term, instr.name().ends_with('1')),
@@ -100,8 +101,18 @@ impl<'a> Walk<'a, '_> {
             }
             _ => return None,
         };
-        let is_only_test = state.function.block(self.block).instrs.iter().rev().take_while(|it| it.opcode.info().terminator).filter(|it| it.name() != "S_BRANCH").count() == 1;
-        let if_set = self.cfg.successors(self.block).iter().find(|&&next| (instr.operands[0] == Operand::Block(next)) == on_set);
+        let is_only_test = state
+            .function
+            .block(self.block)
+            .instrs
+            .iter()
+            .rev()
+            .take_while(|it| it.opcode.info().terminator)
+            .filter(|it| it.name() != "S_BRANCH")
+            .count()
+            == 1;
+        let if_set =
+            self.cfg.successors(self.block).iter().find(|&&next| (instr.operands[0] == Operand::Block(next)) == on_set);
         if let Some(&next) = if_set.filter(|_| self.is_original && is_only_test && condition != Term::UNDEFINED) {
             self.pass.branches.insert(self.block, (condition, next));
         }

@@ -130,9 +130,7 @@ impl<'a> Proof<'a> {
             let has_threads = |&from: &BlockId| {
                 before.has_threads_on_edge(cfg, from, block) || pass.leaves_with_threads.contains(&from)
             };
-            if edges.iter().all(has_threads)
-                && (!edges.is_empty() || before.context.starts_with_threads())
-            {
+            if edges.iter().all(has_threads) && (!edges.is_empty() || before.context.starts_with_threads()) {
                 pass.not_zero.entry(self.states[0].exec()).or_default().push(block);
             }
             verdict = verdict.and(self.run_block(&mut pass, block));

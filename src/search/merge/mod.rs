@@ -11,7 +11,7 @@ pub use cover::Cover;
 use super::room::{Room, Site, Stretch};
 use crate::backend::Groups;
 use crate::cost::Weights;
-use crate::machine::{Bank, BlockId, Family, Instr, Operand, Reg, Unit};
+use crate::machine::{Access, Bank, BlockId, Family, Instr, Operand, Reg, Unit};
 use crate::opcode;
 use crate::program::{Liveness, Names, Program, fresh};
 use crate::rules::{Builtin, Tally};
@@ -88,8 +88,11 @@ pub fn merge_accesses(
 pub fn merge_problems(program: &Program, weights: &Weights, block: BlockId, tally: &mut Tally) -> Vec<Cover> {
     let liveness = Liveness::new(program);
     let names = Names::new(program, &liveness);
-    let runs: Vec<Run> =
-        [false, true].into_iter().flat_map(|stores| runs::find_runs(program, &names, stores, tally)).flatten().collect();
+    let runs: Vec<Run> = [false, true]
+        .into_iter()
+        .flat_map(|stores| runs::find_runs(program, &names, stores, tally))
+        .flatten()
+        .collect();
     let merger = Merger::new(program, &liveness, weights, Appetite::Fewest, [0; 3], tally);
     runs.iter()
         .filter(|run| run.members.len() > 1 && run.members[0].block == block)
@@ -186,8 +189,10 @@ impl<'a, 'r> Merger<'a, 'r> {
 
     /// Where a merge keeps more registers live than its members did, and how many.
     fn stretches(&self, run: &Run, merge: &Merge) -> Vec<Stretch> {
-        let span = |site| if run.form.store { self.room.span(site, merge.site) } else { self.room.span(merge.site, site) };
-        let mut members: Vec<_> = merge.members.iter().map(|&at| (span(run.members[at].site()), &run.members[at])).collect();
+        let span =
+            |site| if run.form.store { self.room.span(site, merge.site) } else { self.room.span(merge.site, site) };
+        let mut members: Vec<_> =
+            merge.members.iter().map(|&at| (span(run.members[at].site()), &run.members[at])).collect();
         members.sort_by_key(|(points, _)| std::cmp::Reverse(points.len()));
         let (mut stretches, mut covered) = (Vec::new(), 0u32);
         for (points, member) in members {
@@ -257,10 +262,11 @@ impl<'a, 'r> Merger<'a, 'r> {
                 let (to, from) = if form.store { (slot, own) } else { (own, slot) };
                 Instr { origin: old.origin, ..program.copy(to, Operand::read(from)) }
             };
-            self.replaced.insert(
-                member.site(),
-                (0..member.data.len()).step_by(step.into()).map(copy).collect(),
-            );
+            self.replaced.insert(member.site(), (0..member.data.len()).step_by(step.into()).map(copy).collect());
+        }
+        if merge.members.iter().all(|&at| run.members[at].block != merge.site.0) {
+            // It rose above them all, which `cannot-fault` allows only for memory that is known to exist.
+            access.accesses.iter_mut().for_each(|it| it.flags |= Access::DEREFERENCEABLE);
         }
         code.push(access);
         let place = if form.store { &mut self.replaced } else { &mut self.preceded };

@@ -116,16 +116,17 @@ impl Merger<'_, '_> {
         if run.form.store {
             return Some(run.members[*chosen.iter().max()?].site());
         }
-        let reaches = |anchor: &&Member| {
-            chosen.iter().all(|&at| self.program.cfg.dominates(anchor.block, run.members[at].block))
-        };
+        let reaches =
+            |anchor: &&Member| chosen.iter().all(|&at| self.program.cfg.dominates(anchor.block, run.members[at].block));
         run.members[..=*chosen.iter().min()?].iter().rev().find(reaches).map(Member::site)
     }
 
     /// A member whose address registers hold the base at a site.
     pub fn model<'m>(&self, run: &'m Run, chosen: &[usize], site: Site) -> Option<&'m Member> {
         let has_base = |member: &&Member| {
-            let dominates = |from: Site| self.program.cfg.dominates(from.0, site.0) && self.room.point(from) <= self.room.point(site);
+            let dominates = |from: Site| {
+                self.program.cfg.dominates(from.0, site.0) && self.room.point(from) <= self.room.point(site)
+            };
             member.base_from.is_some_and(dominates)
         };
         let mut members = chosen.iter().map(|&at| &run.members[at]);
@@ -205,7 +206,10 @@ impl Merger<'_, '_> {
         let frequency = |block| self.program.frequency(block);
         let before: f64 = merge.members.iter().map(|&at| frequency(run.members[at].block)).sum();
         let more_often = (1.0 - before / frequency(merge.site.0).max(f64::MIN_POSITIVE)).max(0.0);
-        (merge.members.len() - 1) as f64 * access - more_often * 2.0 * (weights.latency + weights.memory) - (copies + f64::from(merge.rebase != 0)) * alu - waste * gap
+        (merge.members.len() - 1) as f64 * access
+            - more_often * 2.0 * (weights.latency + weights.memory)
+            - (copies + f64::from(merge.rebase != 0)) * alu
+            - waste * gap
     }
 
     /// Pairs LDS accesses of one or two dwords that lie apart.

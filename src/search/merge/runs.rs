@@ -4,10 +4,10 @@ use crate::machine::{AddressSpace, Bank, BlockId, Effect, Family, Instr, MemoryF
 use crate::program::{Name, Names, Program, Root};
 use crate::rules::{Builtin, Tally};
 use crate::search::motion::effects_commute;
+use crate::search::room::Site;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::rc::Rc;
-use crate::search::room::Site;
 
 /// Limits that keep the work linear: the members of a run, and the effects that one may cross.
 const MAX_MEMBERS: usize = 256;
@@ -110,7 +110,9 @@ pub fn find_runs(program: &Program, names: &Names, stores: bool, tally: &mut Tal
                 let form = MemoryForm { pair_stride: None, ..*form };
                 match found {
                     Some(run) => run.members.push(member),
-                    None => bases[number].push(Run { form, is_constant, members: vec![member], touched: Rc::default() }),
+                    None => {
+                        bases[number].push(Run { form, is_constant, members: vec![member], touched: Rc::default() })
+                    }
                 }
             }
             if instr.effect() != Effect::Pure && !instr.is_constant_load() && (stores || instr.effect() != Effect::Load)
