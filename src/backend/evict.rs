@@ -126,8 +126,8 @@ pub fn evict(
         for &(point, _) in piece.touches.iter().filter(|touch| touch.1 == Touch::Write && piece.recipe.is_none()) {
             let (block, position) = intervals.locate(program, point);
             let position = position.expect("an instruction writes it");
-            let constant =
-                as_move(&program.instrs(block)[position]).filter(|it| it.0 == piece.reg).and_then(|it| it.1.imm());
+            let constant = as_move(&program.instrs(block)[position])
+                .and_then(|(to, from)| from.imm().filter(|&value| to == piece.reg || value == 0));
             let store = |&(part, cell): &(Reg, Reg)| match constant {
                 _ if evictor.is_undefined_at(point) => program.undefined(cell),
                 Some(value) if is_in_agprs && (value == 0 || piece.reg.width == 1 && is_inline(value, 32)) => {

@@ -11,6 +11,8 @@ mod emit;
 mod evict;
 mod frugal;
 mod groups;
+mod hoist;
+mod join;
 mod latency;
 mod mask;
 mod remat;
@@ -26,6 +28,7 @@ pub use coalesce::coalesce;
 pub use dag::BANKS;
 pub use emit::seal;
 pub use groups::Groups;
+pub use join::join_moves;
 pub use latency::{STYLES, Style};
 pub use repeats::drop_repeated_moves;
 
@@ -86,6 +89,9 @@ impl Allocation<'_> {
                     if tally.is_on(Builtin::DropMove) {
                         tally.count(Builtin::DropMove, drop_repeated_moves(&mut attempt));
                     }
+                    if tally.is_on(Builtin::JoinMoves) {
+                        join_moves(&mut attempt, &self.target.weights, tally);
+                    }
                     cells::assign_cells(&mut attempt, self.lifted)?;
                     return Some(emit::emit(attempt));
                 }
@@ -114,6 +120,8 @@ impl Allocation<'_> {
 
     /// Reorders and evicts until no more than `limits` are live. Returns the peaks.
     fn relieve(&self, program: &mut Program, limits: PerBank<i32>, tally: &mut Tally) -> Option<PerBank<i32>> {
+        let mut may_hoist =
+            self.may_spill && tally.is_on(Builtin::HoistReaders) && tally.is_on(Builtin::ReducePressure);
         for round in 0..EVICTION_ROUNDS {
             let liveness = Liveness::new(program);
             let intervals = Intervals::new(program, &liveness);
@@ -130,10 +138,18 @@ impl Allocation<'_> {
                 tally.count(Builtin::ReducePressure, 1);
                 continue;
             }
+            let excess: Vec<i32> = pressure[bank].iter().map(|live| live - limits[bank].max(0)).collect();
+            if BANKS[bank] == Bank::Vgpr && std::mem::take(&mut may_hoist) {
+                let risen = hoist::hoist(program, &liveness, &intervals, &excess);
+                if risen > 0 {
+                    tally.count(Builtin::HoistReaders, risen);
+                    frugal::reduce_pressure(program, limits);
+                    continue;
+                }
+            }
             if !tally.is_on(Builtin::Evict) {
                 return None;
             }
-            let excess: Vec<i32> = pressure[bank].iter().map(|live| live - limits[bank].max(0)).collect();
             let evicted = evict::evict(
                 program,
                 (&liveness, &intervals),

@@ -116,7 +116,11 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
     let source = |at: usize, lane: usize| sources.get(at).map_or(0, |source| source.0[lane]);
     let is_compare = is_vector && stem.starts_with("CMP");
     let mut results = [0u128; 64];
-    if let Some(operation) = integer(stem).filter(|_| is_vector && !has_fields) {
+    if stem == "PK_MOV_B32" {
+        // Bit 2 of a source's modifiers is OP_SEL.
+        let dword = |at: usize, lane| u128::from((source(at, lane) >> (8 * (sources[at].1 & 4))) as u32);
+        lanes(active).for_each(|lane| results[lane] = dword(0, lane) | dword(1, lane) << 32);
+    } else if let Some(operation) = integer(stem).filter(|_| is_vector && !has_fields) {
         lanes(active).for_each(|lane| results[lane] = operation([0, 1, 2].map(|at| source(at, lane))));
     } else if let [_, relation, kind @ ("U32" | "I32")] = stem.split('_').collect::<Vec<_>>()[..]
         && is_compare

@@ -141,7 +141,7 @@ impl<'a> Problem<'a> {
         }
         search::fuse_exec_writes(&mut program, weights, &mut tally);
         if tally.is_on(Builtin::JoinMoves) {
-            search::join_moves(&mut program, alu, &mut tally);
+            backend::join_moves(&mut program, weights, &mut tally);
         }
         Ok(Draft { program, lifted, tally, plan })
     }

@@ -9,6 +9,7 @@
 mod intervals;
 mod lift;
 mod liveness;
+mod motion;
 mod names;
 mod peaks;
 mod webs;
@@ -16,6 +17,7 @@ mod webs;
 pub use intervals::{Intervals, Point, Segment};
 pub use lift::{Lifted, lift};
 pub use liveness::{Liveness, UnitList};
+pub use motion::{can_cross, effects_commute};
 pub use names::{Name, Names, Phi, Root};
 pub use peaks::Peaks;
 

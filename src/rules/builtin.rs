@@ -45,5 +45,6 @@ builtins! {
     Coalesce "coalesce" ["no-interference", "aligned-tuple"];
     JoinMoves "join-moves" ["aligned-tuple", "source-unchanged"];
     ReducePressure "reduce-pressure" ["dependences-kept"];
+    HoistReaders "hoist-readers" ["same-threads", "operands-ready"];
     HideLatency "hide-latency" ["dependences-kept", "registers-free"];
 }

@@ -1,10 +1,9 @@
 //! Joins a write of exec with the copy that saves it, or with the compare that feeds it.
 
-use super::motion::can_cross;
 use crate::bdd::Gate;
 use crate::cost::Weights;
 use crate::machine::{Bank, BlockId, Instr, Opcode, Operand, Reg, Unit};
-use crate::program::{Liveness, Program, UnitList, as_move};
+use crate::program::{Liveness, Program, UnitList, as_move, can_cross};
 use crate::rules::{Builtin, Tally};
 
 pub fn fuse_exec_writes(program: &mut Program, weights: &Weights, tally: &mut Tally) {

@@ -1,8 +1,7 @@
 //! Moves writes of M0 and their users so that extraction finds more of the writes needless.
 
-use super::motion::can_cross;
 use crate::machine::{BlockId, Instr, Operand, Reg, Unit};
-use crate::program::{Liveness, Names, Program, Root, as_move};
+use crate::program::{Liveness, Names, Program, Root, as_move, can_cross};
 use crate::rules::{Builtin, Tally};
 use std::collections::BTreeMap;
 

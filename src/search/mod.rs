@@ -7,8 +7,6 @@ mod fuse;
 mod m0;
 mod masks;
 mod merge;
-mod motion;
-mod moves;
 mod offers;
 mod operands;
 mod places;
@@ -22,7 +20,6 @@ pub use extract::Policy;
 pub use fuse::fuse_exec_writes;
 pub use m0::arrange_m0;
 pub use merge::{Appetite, Cover, merge_accesses, merge_problems};
-pub use moves::join_moves;
 pub use offers::offer_constants;
 
 use crate::cost::Target;

@@ -105,6 +105,14 @@ fn interpret(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) -> 
             return Some(exec[..width].iter().copied().chain(with_not_zero(terms, new)).collect());
         }
     }
+    if name == "V_PK_MOV_B32" && instr.operands[5..10].iter().all(|field| *field == Operand::Imm(0)) {
+        let half = |at: usize| match (instr.operands[at].imm()?, &instr.operands[at + 1]) {
+            (8, &Operand::Imm(value)) => Some(terms.constant(value as u32)),
+            (modifiers @ (8 | 12), Operand::Reg(_)) => inputs[at + 1].get(usize::from(modifiers == 12)).copied(),
+            _ => None,
+        };
+        return [1, 3].into_iter().map(half).collect();
+    }
     let is_plain = instr.declared().all(|(operand, declared)| declared.is_value() || *operand == Operand::Imm(0));
     let stem = name.trim_end_matches("_e64").trim_end_matches("_gfx11").trim_end_matches("_pseudo");
     Some(match (stem, &sources[..]) {
@@ -121,6 +129,7 @@ fn interpret(terms: &mut Terms, instr: &Instr, inputs: &Inputs, exec: Lanes) -> 
         ("S_CMP_LG_U32", [[mask], [Term::ZERO]] | [[Term::ZERO], [mask]]) if terms.node(*mask).0 == Head::Spread => {
             terms.node(*mask).1.into()
         }
+        ("V_CNDMASK_B32", [[a], [b], _]) if a == b => smallvec![*a],
         ("S_ADD_I32" | "V_ADD_U32", [[a], [b]]) => smallvec![terms.add(*a, *b)],
         ("S_ADD_U32", [[a], [b]]) => smallvec![terms.add(*a, *b), terms.symmetric(Head::Carry, *a, *b)],
         ("S_ADDC_U32", [[a], [b]]) => smallvec![terms.add_with_carry(*a, *b, scc()?)],

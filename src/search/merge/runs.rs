@@ -1,9 +1,8 @@
 //! Sorts accesses into runs: sets with one base whose members may all meet at one place.
 
 use crate::machine::{AddressSpace, Bank, BlockId, Effect, Family, Instr, MemoryForm, Operand, Unit};
-use crate::program::{Name, Names, Program, Root};
+use crate::program::{Name, Names, Program, Root, effects_commute};
 use crate::rules::{Builtin, Tally};
-use crate::search::motion::effects_commute;
 use crate::search::room::Site;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

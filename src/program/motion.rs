@@ -1,7 +1,7 @@
 //! Whether two instructions of a block may change places.
 
+use super::Program;
 use crate::machine::{Effect, Instr};
-use crate::program::Program;
 
 pub fn can_cross(program: &Program, a: &Instr, b: &Instr) -> bool {
     let disturbs = |writer: &Instr, other: &Instr| {
