@@ -21,6 +21,7 @@ impl Budget {
         waves: u32,
         agprs: u16,
         leave_spares: bool,
+        adds_scratch: bool,
     ) -> Budget {
         let context = program.context();
         let mut limits = [occupancy.sgpr_limit(waves), occupancy.vgpr_limit(waves, agprs), agprs];
@@ -33,7 +34,7 @@ impl Budget {
         let whole_wave = named.intersection(&context.reserved).iter().filter(above).count() as u16;
         limits[1] = limits[1].saturating_sub(whole_wave);
         if context.is_entry()
-            && !original.slots.is_empty()
+            && (adds_scratch || !original.slots.is_empty())
             && context.scratch_descriptor().is_some_and(|first| first + 4 > limits[0])
         {
             limits[0] = (limits[0] / 4 * 4).saturating_sub(4);

@@ -1,6 +1,7 @@
 //! Gives each cell a spill slot or a lane, and writes its copies as spills and reloads.
 
 use super::groups::Groups;
+use super::{Allocation, scalar_memory};
 use crate::machine::{Access, AddressSpace, Bank, Instr, Opcode, Operand, Reg, RegOperand, Slot, SlotId, Unit};
 use crate::opcode;
 use crate::program::{Intervals, Lifted, Liveness, Point, Program, as_move, is_cell};
@@ -18,10 +19,12 @@ struct Store {
 enum Home {
     Slot(SlotId),
     Lane(Reg, i64),
+    Scalar(SlotId),
 }
 
-/// None if there are not enough lanes.
-pub fn assign_cells(program: &mut Program, lifted: &Lifted) -> Option<()> {
+/// None if an SGPR finds no place.
+pub fn assign_cells(program: &mut Program, allocation: &Allocation) -> Option<()> {
+    let lifted = allocation.lifted;
     let mut is_lane = FxHashMap::default();
     for instr in program.code.instrs().filter(|instr| instr.regs().any(|operand| is_cell(operand.reg.first))) {
         if let Some((to, Operand::Reg(from))) = as_move(instr) {
@@ -29,7 +32,12 @@ pub fn assign_cells(program: &mut Program, lifted: &Lifted) -> Option<()> {
             is_lane.insert(cell.first, data.bank() == Bank::Sgpr);
         }
     }
-    let homes = if is_lane.is_empty() { FxHashMap::default() } else { find_homes(program, lifted, &is_lane)? };
+    let homes = if is_lane.is_empty() { FxHashMap::default() } else { find_homes(program, allocation, &is_lane)? };
+    if homes.values().any(|home| matches!(home, Home::Scalar(_))) {
+        let is_scalar = |operand: &RegOperand| matches!(homes.get(&operand.reg.first), Some(Home::Scalar(_)));
+        let needs_m0 = |instr: &Instr| as_move(instr).is_some() && instr.regs().any(is_scalar);
+        scalar_memory::keep_m0(program, &allocation.budget.allowed, needs_m0)?;
+    }
     let mut carriers: Vec<Reg> = Vec::new();
     for block in program.code.block_ids() {
         let mut instrs = Vec::new();
@@ -40,13 +48,14 @@ pub fn assign_cells(program: &mut Program, lifted: &Lifted) -> Option<()> {
             };
             let data = instr.regs().find(|operand| !is_cell(operand.reg.first)).copied();
             for (offset, unit) in cell.units().enumerate() {
+                let dword = data.map(|data| RegOperand { reg: data.reg.part(offset, 1), ..data });
                 match homes.get(&unit) {
                     Some(&Home::Slot(slot)) => instrs.push(slot_transfer(program, lifted, data, cell.width, slot)),
                     Some(&Home::Lane(carrier, lane)) => {
-                        let data = data.map(|data| RegOperand { reg: data.reg.part(offset, 1), ..data });
-                        instrs.push(lane_transfer(program, data, carrier, lane));
+                        instrs.push(lane_transfer(program, dword, carrier, lane));
                         carriers.extend((!carriers.contains(&carrier)).then_some(carrier));
                     }
+                    Some(&Home::Scalar(slot)) => instrs.push(scalar_memory::transfer(program, dword, slot)),
                     None => {}
                 }
             }
@@ -64,9 +73,10 @@ pub fn assign_cells(program: &mut Program, lifted: &Lifted) -> Option<()> {
 
 fn find_homes(
     program: &mut Program,
-    lifted: &Lifted,
+    allocation: &Allocation,
     is_lane: &FxHashMap<Unit, bool>,
 ) -> Option<FxHashMap<Unit, Home>> {
+    let lifted = allocation.lifted;
     let (groups, intervals) = (Groups::new(program), Intervals::new(program, &Liveness::new(program)));
     let (mut stores, mut homes): (Vec<(Store, Home)>, _) = (Vec::new(), FxHashMap::default());
     let old_slots = program.code.slots.iter().map(|slot| slot.id).chain(lifted.slots.iter().copied());
@@ -88,7 +98,12 @@ fn find_homes(
         };
         let at = stores.iter().position(is_free).unwrap_or(stores.len());
         if at == stores.len() {
-            let home = if is_lane { lanes.next()? } else { Home::Slot(SlotId(new_slots.next()?)) };
+            let home = match is_lane {
+                true => lanes
+                    .next()
+                    .or_else(|| Some(Home::Scalar(SlotId(new_slots.next()?))).filter(|_| allocation.scalar_memory))?,
+                false => Home::Slot(SlotId(new_slots.next()?)),
+            };
             stores.push((Store { width, is_lane, taken: BTreeMap::new() }, home));
         }
         stores[at].0.taken.extend(segments.iter().map(|segment| (segment.start, segment.end)));
@@ -96,7 +111,7 @@ fn find_homes(
     }
     drop(lanes);
     for (store, home) in stores {
-        if let Home::Slot(id) = home {
+        if let Home::Slot(id) | Home::Scalar(id) = home {
             program.code.slots.push(Slot { id, bytes: 4 * store.width as i64, spill: true });
         }
     }

@@ -115,6 +115,7 @@ pub fn seal(function: &mut Function, lifted: &Lifted) {
             && instr.operands[data].reg().is_some_and(|it| it.undef)
     };
     function.blocks.iter_mut().for_each(|block| block.instrs.retain(|instr| !is_idle_store(instr)));
+    super::scalar_memory::expand(function);
     for of_block in lifted.debug.chunk_by(|a, b| a.0 == b.0) {
         let instrs = &mut function.blocks[of_block[0].0.index()].instrs;
         let mut debug = of_block.iter().peekable();

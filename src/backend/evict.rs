@@ -74,12 +74,11 @@ pub fn evict(
         Peaks::new(intervals.pressure(Bank::Agpr).into_iter().map(|live| live - allocation.budget.capacity[2]))
     });
     let fits_agprs = agprs.as_ref().is_some_and(|over| excess.iter().all(|excess| over.highest() + excess <= 0));
-    let may_spill = allocation.may_spill
-        && if bank == Bank::Sgpr {
-            !lifted.carriers.is_empty()
-        } else {
-            !lifted.slots.is_empty() && lifted.stack_pointer.is_some()
-        };
+    let has_lanes = !lifted.carriers.is_empty();
+    let may_spill = match bank {
+        Bank::Sgpr => allocation.may_spill && has_lanes || allocation.scalar_memory,
+        _ => allocation.may_spill && !lifted.slots.is_empty() && lifted.stack_pointer.is_some(),
+    };
     let (crowded, excess): (Vec<Point>, _) =
         (0..).zip(excess).filter(|point| *point.1 > 0).map(|(point, &over)| (point, over)).unzip();
     let mut blocks: Vec<BlockId> = crowded.iter().map(|&point| intervals.locate(program, point).0).collect();
@@ -87,7 +86,13 @@ pub fn evict(
     let crowded_loops = blocks.iter().flat_map(|&block| program.cfg.loops(block)).collect();
     let mut evictor =
         Evictor { program, intervals, crowded, excess, crowded_loops, pieces: Vec::new(), thrift: allocation.thrift };
-    let weights = Weights { scratch: if fits_agprs { 0.0 } else { target.weights.scratch }, ..target.weights };
+    let scratch = match bank {
+        _ if fits_agprs => 0.0,
+        Bank::Sgpr if has_lanes => 0.0,
+        Bank::Sgpr => target.weights.scratch + target.weights.m0,
+        _ => target.weights.scratch,
+    };
+    let weights = Weights { scratch, ..target.weights };
     evictor.find_pieces(
         &Recipes::new(program, liveness, intervals, is_strict.then_some(bank)),
         bank,
@@ -194,7 +199,7 @@ impl Evictor<'_> {
                 }
             }
         }
-        let transfer = weights.instruction + weights.latency + if bank == Bank::Sgpr { 0.0 } else { weights.scratch };
+        let transfer = weights.instruction + weights.latency + weights.scratch;
         for index in (Unit::COUNT..program.units).filter(|&index| starts_operand[index]) {
             let first = Unit::variable(bank, index);
             if touches[index].is_empty() || stays.contains(&first) {

@@ -18,6 +18,7 @@ mod mask;
 mod remat;
 mod repair;
 mod repeats;
+mod scalar_memory;
 mod timeline;
 mod untie;
 mod wishes;
@@ -31,6 +32,7 @@ pub use groups::Groups;
 pub use join::join_moves;
 pub use latency::{STYLES, Style};
 pub use repeats::drop_repeated_moves;
+pub use scalar_memory::has_scalar_memory;
 
 use crate::cost::Target;
 use crate::machine::{Bank, Function, Reg, Unit};
@@ -52,6 +54,8 @@ pub struct Allocation<'a> {
     pub budget: Budget,
     /// Whether values may go to scratch and lanes, as far as the original did so.
     pub may_spill: bool,
+    /// Whether SGPRs may go to scalar memory when no lane is left.
+    pub scalar_memory: bool,
     /// What a spill or reload costs for being in the code at all, in executions of the entry block.
     pub thrift: f64,
     /// VGPRs that spilling leaves free, so that reloads can start early.
@@ -92,7 +96,7 @@ impl Allocation<'_> {
                     if tally.is_on(Builtin::JoinMoves) {
                         join_moves(&mut attempt, &self.target.weights, tally);
                     }
-                    cells::assign_cells(&mut attempt, self.lifted)?;
+                    cells::assign_cells(&mut attempt, self)?;
                     return Some(emit::emit(attempt));
                 }
                 Err(Crowd { bank, homeless, .. }) => {

@@ -126,6 +126,7 @@ impl Costs {
             agprs: first!(lineage.agprs),
             copy_dwords: first!(lineage.copy_dwords).get(),
             spill_dwords: first!(lineage.spill_dwords).get(),
+            scalar_spills: lineage.iter().find_map(|entry| entry.scalar_spills).unwrap_or(false),
         })
     }
 }
@@ -169,6 +170,7 @@ struct Processor {
     agprs: Option<bool>,
     copy_dwords: Option<NonZeroU8>,
     spill_dwords: Option<NonZeroU8>,
+    scalar_spills: Option<bool>,
     #[serde(default)]
     weights: SomeWeights,
 }

@@ -21,6 +21,7 @@ pub struct Target {
     pub(super) agprs: bool,
     pub(super) copy_dwords: u8,
     pub(crate) spill_dwords: u8,
+    pub(crate) scalar_spills: bool,
 }
 
 /// The VGPRs of a SIMD, and the multiple in which a wave gets them.

@@ -74,7 +74,7 @@ fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits:
         .map(|(code, junk)| start(code, before, seed, number, junk));
     runs[..2].iter_mut().for_each(|run| run.memory.is_original = true);
     let mut own_visits = vec![0; visits.len()];
-    let (mut block, mut has_defied_scc) = (BlockId::ENTRY, false);
+    let (mut block, mut was_steered) = (BlockId::ENTRY, false);
     while own_visits[block.index()] < MAX_VISITS {
         own_visits[block.index()] += 1;
         let [first, second, new] = &mut runs;
@@ -83,7 +83,7 @@ fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits:
         new.memory.is_misaligned = first.memory.is_misaligned;
         new.block(block);
         std::mem::swap(&mut first.memory.pages, &mut new.memory.pages);
-        if has_defied_scc && exit.tests_vcc {
+        if was_steered && exit.tests_vcc {
             // No real wave comes this way, and here a flag that records a path need not agree with its cause.
             [&mut *first, second, new].into_iter().for_each(|run| _ = run.trace.pop());
         }
@@ -119,7 +119,7 @@ fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits:
                 (own_visits[next.index()], visits[next.index()], mix(first.wave.seed, next.0.into()))
             });
         let Some(next) = (if exit.is_uniform && number > 0 { steered } else { exit.next }) else { break };
-        has_defied_scc |= exit.next != Some(next) && !exit.tests_vcc;
+        was_steered |= exit.next != Some(next);
         block = next;
     }
     Ok(())

@@ -207,6 +207,19 @@ pub fn transfer(wave: &mut Wave, instr: &Instr, whole_wave: &crate::machine::Uni
             let lane = lane_at(wave, 2);
             wave.set(reg.first, lane, wave.read(&instr.operands[1], 0) as u32);
         }
+        "SI_SPILL_S32_SAVE" | "SI_SPILL_S32_RESTORE" => {
+            let cell = (instr.scalar_cell()?, usize::MAX);
+            if data.reg()?.def {
+                wave.set(reg.first, 0, wave.slots.get(&cell).map_or(wave.undefined, |row| row[0]));
+            } else {
+                wave.slots.insert(cell, [dword(wave, data, 0, 0); 64]);
+            }
+            instr
+                .defs()
+                .filter(|def| def.implicit)
+                .flat_map(|def| def.reg.units())
+                .for_each(|unit| wave.forget(unit, 1));
+        }
         _ => {
             let (slot, first) = instr.spill_cell()?;
             for (at, unit) in reg.units().enumerate() {

@@ -193,6 +193,12 @@ impl Instr {
         Some((self.reg(carrier)?.first, self.operands[2].imm()?))
     }
 
+    /// For a spill or reload of one SGPR in memory, the slot.
+    pub fn scalar_cell(&self) -> Option<SlotId> {
+        let Some(&Operand::Slot(slot)) = self.operands.get(1) else { return None };
+        [opcode!("SI_SPILL_S32_SAVE"), opcode!("SI_SPILL_S32_RESTORE")].contains(&self.opcode).then_some(slot)
+    }
+
     /// For a spill or reload of ordinary vector registers, the slot and the first dword in it.
     pub fn spill_cell(&self) -> Option<(SlotId, usize)> {
         let (Some(Operand::Slot(slot)), Some(Operand::Imm(offset))) = (self.operands.get(1), self.operands.get(3))

@@ -5,8 +5,10 @@ use super::plan::{Candidate, Care, Plan, Problem};
 use super::{Effort, LeftAlone, Note, Objective, Outcome};
 use crate::bridge::{Compiler, Rewrite};
 use crate::cost::{Metrics, Usage, measure};
+use crate::machine::Instr;
 use crate::rules::Tally;
 use crate::validate::validate;
+use rustc_hash::FxHashSet;
 use std::time::Instant;
 
 impl Plan {
@@ -139,7 +141,15 @@ impl<'a, 'c> Contest<'a, 'c> {
         let (objective, baseline) = (problem.options.objective, &self.baseline);
         let score = |metrics: &Metrics| score(baseline, metrics, objective, &problem.target.weights);
         let leader = self.best.as_ref().map_or(baseline, |best| &best.metrics);
-        if is_worse(baseline, &metrics, objective) || score(&metrics) >= score(leader) {
+        // A cost file that allows scalar memory accepts its slots as the price of a wave.
+        let scalar_slots: FxHashSet<_> = candidate.code.instrs().filter_map(Instr::scalar_cell).collect();
+        let bought =
+            if problem.target.scalar_spills && metrics.waves > baseline.waves { scalar_slots.len() } else { 0 };
+        // With its first slot, a function also gets one for frame lowering.
+        let allowance = if bought > 0 { 4 * (bought as u64 + 1) } else { 0 };
+        if is_worse(&Metrics { scratch: baseline.scratch + allowance, ..*baseline }, &metrics, objective)
+            || score(&metrics) >= score(leader)
+        {
             return;
         }
         match validate(problem.original, &candidate.code) {

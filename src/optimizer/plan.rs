@@ -80,7 +80,20 @@ impl<'a> Problem<'a> {
 
     pub fn budget(&self, program: &Program, waves: u32, agprs: u16) -> Budget {
         let needs_spares = self.is_blind && (program.has_calls || !program.code.slots.is_empty());
-        Budget::new(self.original, program, &self.occupancy, waves, agprs, needs_spares)
+        Budget::new(
+            self.original,
+            program,
+            &self.occupancy,
+            waves,
+            agprs,
+            needs_spares,
+            self.may_spill_scalars(program, waves),
+        )
+    }
+
+    /// Scalar memory costs scratch, which only more waves can pay for.
+    fn may_spill_scalars(&self, program: &Program, waves: u32) -> bool {
+        self.target.scalar_spills && waves > self.waves() && backend::has_scalar_memory(program)
     }
 
     /// The registers that cost no wave that the program could have, less some for the scheduler.
@@ -167,6 +180,7 @@ impl<'a> Problem<'a> {
             lifted: &draft.lifted,
             budget: self.budget(&draft.program, waves, agprs),
             may_spill: waves <= self.waves(),
+            scalar_memory: self.may_spill_scalars(&draft.program, waves),
             styles,
             is_hasty: care == Care::Quick,
             thrift: draft.plan.thrift,

@@ -3,7 +3,7 @@
 use super::extract::{Choice, Extractor};
 use super::operands::{MARGIN, Supply};
 use super::places::constant;
-use crate::machine::{Bank, Family, Instr, Operand, Reg, RegOperand, Unit, is_inline};
+use crate::machine::{Bank, Effect, Family, Instr, Operand, Reg, RegOperand, Unit, is_inline};
 use crate::program::{as_move, fresh, is_place};
 use crate::rules::{Builtin, Op, Term, hidden_inputs};
 use egg::Id;
@@ -215,7 +215,8 @@ impl Extractor<'_> {
         let form = instr
             .opcode
             .memory_form()
-            .filter(|form| matches!(form.family, Family::Scalar | Family::Global | Family::Lds))?;
+            .filter(|form| matches!(form.family, Family::Scalar | Family::Global | Family::Lds))
+            .filter(|_| instr.effect() != Effect::Ordered)?;
         let (at, field) = (*form.address(instr).first()?, form.offset_position(instr));
         let base = instr.operands[at].reg().filter(|base| !base.undef)?.reg;
         let whole = self.values.whole(&self.classes(position, instr, base))?;

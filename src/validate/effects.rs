@@ -50,7 +50,8 @@ impl<'a> Events<'a> {
         };
         let may_alias =
             || a.instr.accesses.iter().any(|a| b.instr.accesses.iter().any(|b| self.original.may_overlap(a, b)));
-        !is_plain(a) || !is_plain(b) || overlaps && may_alias()
+        let slots = a.instr.spill_cell().zip(b.instr.spill_cell());
+        !is_plain(a) || !is_plain(b) || overlaps && slots.is_none_or(|(a, b)| a.0 == b.0) && may_alias()
     }
 
     fn writes_from(&self, position: usize) -> usize {

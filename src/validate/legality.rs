@@ -14,6 +14,7 @@ pub fn check_registers(before: &Function, after: &Function) -> Result<(), Mismat
         written.contains(unit)
             || context.is_entry() && !context.reserved.contains(unit)
             || unit == Unit::SCC
+            || unit == Unit::M0 && context.is_entry()
             || unit.is_exec()
     };
     for (block, code) in after.block_ids().zip(&after.blocks) {

@@ -22,6 +22,8 @@ impl From<Unit> for Location {
 pub enum Cell {
     Scratch(SlotId, usize),
     Lane(Unit, i64),
+    /// A slot that holds one dword for the whole wave.
+    Scalar(SlotId),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,13 +64,20 @@ impl<'a> State<'a> {
     pub fn new(function: &'a Function, carriers: &UnitSet, always: UnitSet) -> State<'a> {
         let mut plain: FxHashSet<SlotId> =
             function.slots.iter().filter(|slot| slot.spill).map(|slot| slot.id).collect();
-        for instr in function.instrs().filter(|instr| !instr.is_debug() && instr.spill_cell().is_none()) {
+        for instr in function.instrs().filter(|instr| !instr.is_debug() && cells_of(instr).next().is_none()) {
             instr.operands.iter().for_each(|operand| {
                 if let Operand::Slot(slot) = operand {
                     plain.remove(slot);
                 }
             });
         }
+        // The two kinds of spill lay a slot out differently.
+        let scalar: FxHashSet<SlotId> = function.instrs().filter_map(Instr::scalar_cell).collect();
+        function
+            .instrs()
+            .filter_map(Instr::spill_cell)
+            .filter(|cell| scalar.contains(&cell.0))
+            .for_each(|cell| _ = plain.remove(&cell.0));
         let mut state = State {
             function,
             is_wave64: function.context.wave64(),
@@ -79,7 +88,7 @@ impl<'a> State<'a> {
         };
         for cell in function.instrs().flat_map(cells_of) {
             let is_plain = match cell {
-                Cell::Scratch(slot, _) => plain.contains(&slot),
+                Cell::Scratch(slot, _) | Cell::Scalar(slot) => plain.contains(&slot),
                 Cell::Lane(carrier, _) => carriers.contains(carrier),
             };
             if is_plain && !state.numbers.contains_key(&cell) {
@@ -145,5 +154,7 @@ fn cells_of(instr: &Instr) -> impl Iterator<Item = Cell> {
     let scratch = instr.spill_cell().zip(instr.reg(0)).into_iter().flat_map(|((slot, first), data)| {
         (first..first + usize::from(data.width)).map(move |dword| Cell::Scratch(slot, dword))
     });
-    scratch.chain(instr.spill_lane().map(|(carrier, lane)| Cell::Lane(carrier, lane)))
+    scratch
+        .chain(instr.spill_lane().map(|(carrier, lane)| Cell::Lane(carrier, lane)))
+        .chain(instr.scalar_cell().map(Cell::Scalar))
 }

@@ -82,7 +82,9 @@ impl<'a> Walk<'a, '_> {
         let mut outcome = Ok(());
         let mut results: Args = match cells {
             Some(cells) if instr.opcode.info().may_store || instr.opcode == opcode!("SI_SPILL_S32_TO_VGPR") => {
-                let (data, lanes) = if instr.spill_cell().is_some() { (0, exec) } else { (1, ALL_LANES) };
+                let data = usize::from(instr.spill_lane().is_some());
+                let lanes = if instr.spill_cell().is_some() { exec } else { ALL_LANES };
+                instr.written_units().filter(|unit| !unit.is_vector()).for_each(|unit| state.destroy(unit));
                 for (&cell, &term) in cells.iter().zip(&inputs[data]) {
                     state.set(cell, Content { term, block: self.block, lanes });
                 }

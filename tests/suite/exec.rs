@@ -160,3 +160,15 @@ fn an_invariant_m0_write_leaves_its_loop() {
     assert_count("gfx900", &code("", "s5"), "bb.0: ->bb.1\nbb.1", 1);
     assert_count("gfx900", &code("v1 = V_INTERP_MOV_F32 1; OUT v1", "s4"), hoisted, 0);
 }
+
+#[test]
+fn a_flag_that_records_a_uniform_branch_becomes_its_condition() {
+    let code = |set: &str| {
+        format!(
+            "bb.0: ->bb.1 ->bb.2; S_CMP_LT_U32 s4, s5; s[0:1] = S_MOV_B64 -1; S_CBRANCH_SCC1 bb.2; bb.1: ->bb.2; OUT v0; s[0:1] = {set}
+             bb.2: ->bb.3 ->bb.4; vcc = S_ANDN2_B64 exec, s[0:1]; S_CBRANCH_VCCNZ bb.4; bb.3: ->bb.4; OUT v1; bb.4:"
+        )
+    };
+    assert_count("gfx900", &code("S_MOV_B64 0"), "S_CBRANCH_VCC", 0);
+    assert_count("gfx900", &code("S_MOV_B64 1"), "S_CBRANCH_VCC", 1);
+}

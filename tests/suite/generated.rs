@@ -8,7 +8,7 @@ use wavesat::rules::{Kind, RuleSet};
 #[test]
 fn generated_functions_keep_their_meaning() {
     for (effort, first_match, seeds) in
-        [(Effort::Full, false, 0..1000), (Effort::Exact, false, 1000..1200), (Effort::Full, true, 1200..1400)]
+        [(Effort::Full, false, 0..1000), (Effort::Exact, false, 1000..1400), (Effort::Full, true, 1400..1800)]
     {
         let trial = Trial::of_seeds(seeds, &Options { effort, first_match, ..Options::default() });
         assert!(trial.wrong.is_empty() && trial.candidates > 200, "{trial:#?}");

@@ -7,4 +7,5 @@ mod exec;
 mod generated;
 mod known_faults;
 mod merge;
+mod scalar_memory;
 mod values;

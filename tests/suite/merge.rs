@@ -195,3 +195,28 @@ fn the_solver_finds_a_pairing_that_the_heuristic_misses() {
         |effort| optimized_with(&function, &Options { effort, ..Options::default() }).matches("DS_READ").count();
     assert_eq!((count(Effort::Full), count(Effort::Exact)), (3, 2));
 }
+
+#[test]
+fn constants_of_two_branches_are_loaded_above_both() {
+    let code = |facts: &str, base: &str| {
+        let load =
+            |offset: u32| format!("{base}; s2 = S_LOAD_DWORD_IMM s[0:1], {offset} {facts}; v0 = COPY s2; OUT v0");
+        format!(
+            "bb.0: ->bb.1 ->bb.2; S_CBRANCH_SCC1 bb.2; bb.1: ->bb.2; {}
+             bb.2: ->bb.3 ->bb.4; S_CMP_EQ_U32 s8, s9; S_CBRANCH_SCC1 bb.4; bb.3: ->bb.4; {}; bb.4:",
+            load(0),
+            load(4)
+        )
+    };
+    let exists = format!("{CONSTANT} dereferenceable");
+    assert_count("gfx900", &code(&exists, ""), "S_LOAD", 1);
+    assert_count("gfx900", &code(CONSTANT, ""), "S_LOAD", 2);
+    assert_count("gfx900", &code(&exists, "s0 = S_ADD_I32 s0, s4"), "S_LOAD", 2);
+}
+
+#[test]
+fn a_volatile_access_keeps_its_address() {
+    let code = |facts: &str| format!("v1 = V_ADD_U32_e32 64, v0; DS_WRITE_B32_gfx9 v1, v2 :: store lds 4 {facts}");
+    assert_count("gfx900", &code(""), "V_ADD", 0);
+    assert_count("gfx900", &code("volatile"), "V_ADD", 1);
+}

@@ -178,3 +178,117 @@ fn a_slot_that_no_instruction_names_goes_only_from_a_kernel() {
     };
     assert_eq!((slots_left(91), slots_left(0)), (0, 1));
 }
+
+#[test]
+fn two_operations_become_one_where_the_generation_has_it() {
+    let code = |first: &str, second: &str| format!("v3 = V_{first}_e32 v0, v1; v3 = V_{second}_e32 v2, v3; OUT v3");
+    for (first, second, both, lacking) in [
+        ("XOR_B32", "XOR_B32", "V_XOR3", "gfx900"),
+        ("OR_B32", "OR_B32", "V_OR3", "gfx803"),
+        ("AND_B32", "OR_B32", "V_AND_OR", "gfx803"),
+        ("LSHLREV_B32", "OR_B32", "V_LSHL_OR", "gfx803"),
+        ("ADD_U32", "ADD_U32", "V_ADD3", "gfx803"),
+    ] {
+        assert_count("gfx1030", &code(first, second), both, 1);
+        assert_count(lacking, &code(first, second), both, 0);
+    }
+}
+
+#[test]
+fn an_index_is_not_widened_for_a_shifting_add() {
+    let code =
+        |high: &str, shift: u32| format!("v1 = {high}; v[0:1] = V_LSHL_ADD_U64_e64 v[0:1], {shift}, s[0:1]; OUT v0 v1");
+    for (high, product) in [("V_MOV_B32_e32 0", "V_MAD_U64_U32"), ("V_ASHRREV_I32_e32 31, v0", "V_MAD_I64_I32")] {
+        assert_count("gfx942", &code(high, 2), product, 1);
+        assert_count("gfx942", &code(high, 5), product, 0);
+    }
+}
+
+#[test]
+fn a_choice_between_equal_values_goes() {
+    let code = |other: &str| format!("v2 = {other}; v3 = V_CNDMASK_B32_e64 0, v0, 0, v2, s[0:1]; OUT v3");
+    assert_count("gfx900", &code("COPY v0"), "V_CNDMASK", 0);
+    assert_count("gfx900", &code("COPY v1"), "V_CNDMASK", 1);
+}
+
+#[test]
+fn two_vector_moves_into_an_aligned_pair_become_a_packed_one() {
+    let code = |low: &str, high: &str| {
+        format!(
+            "OUT v0 v1 v2 v3; v4 = {low}; v5 = {high}; GLOBAL_STORE_DWORDX2 v[6:7], v[4:5] :: store global 8; OUT v0 v1 v2 v3"
+        )
+    };
+    assert_count("gfx90a", &code("COPY v3", "COPY v0"), "V_PK_MOV_B32 12, v[2:3], 8, v[0:1]", 1);
+    assert_count("gfx90a", &code("V_MOV_B32_e32 7", "COPY v1"), "V_PK_MOV_B32 8, 7, 12, v[0:1]", 1);
+    assert_count("gfx900", &code("COPY v3", "COPY v0"), "V_PK_MOV", 0);
+    assert_count("gfx90a", &code("V_MOV_B32_e32 1000", "COPY v1"), "V_PK_MOV", 0);
+    assert_count("gfx90a", &format!("{}; S_CMP_EQ_U64 s[0:1], s[2:3]", code("COPY s0", "COPY s3")), "V_PK_MOV", 0);
+}
+
+const CALL: &str = "s[30:31] = SI_CALL s[38:39], @f, <clobbers>";
+
+#[test]
+fn a_constant_of_several_blocks_is_made_once_above_them() {
+    let code = |above: &str, first: &str| {
+        format!(
+            "bb.0: ->bb.1 ->bb.2; {above}; S_CBRANCH_SCC1 bb.2; bb.1: ->bb.2; v1 = V_MOV_B32_e32 1000; OUT v1; {first}
+             bb.2:; v2 = V_MOV_B32_e32 1000; OUT v2"
+        )
+    };
+    let vector = "v3 = V_NOT_B32_e32 v0; OUT v3";
+    assert_count("gfx900", &code(vector, ""), "1000", 1);
+    // Without vector code above, exec is not known to cover the threads.
+    assert_count("gfx900", &code("", ""), "1000", 2);
+    assert_count("gfx900", &code(vector, CALL), "1000", 2);
+    let crowded = code(vector, "v[0:3] = GLOBAL_LOAD_DWORDX4_SADDR s[0:1], v0 :: load global 16; OUT v0 v1 v2 v3");
+    assert_eq!(within(4, parse("gfx900", &crowded)).matches("1000").count(), 2);
+}
+
+#[test]
+fn a_move_goes_if_its_register_still_has_the_value() {
+    let code = |first: &str, between: &str| {
+        format!(
+            "bb.0: ->bb.1 ->bb.3; {first}; S_CBRANCH_SCC1 bb.3; bb.1: ->bb.2 ->bb.3; {between}; v1 = V_MOV_B32_e32 1000
+             S_CMP_EQ_U32 s36, s37; S_CBRANCH_SCC1 bb.3; bb.2: ->bb.3; v1 = V_NOT_B32_e32 v40; bb.3:; OUT v1"
+        )
+    };
+    let mut options = Options::default();
+    options.rules.disable("share-constant").unwrap();
+    let moves = |code: String| optimized_with(&parse("gfx900", &code), &options).matches("1000").count();
+    let first = "v1 = V_MOV_B32_e32 1000";
+    assert_eq!(moves(code(first, "")), 1);
+    assert_eq!(moves(code(first, CALL)), 2);
+    assert_eq!(moves(code(first, "exec = S_WQM_B64 exec")), 2);
+    assert_eq!(moves(code("v1 = V_MOV_B32_e32 5", "")), 1);
+}
+
+#[test]
+fn code_after_a_loop_rises_into_it_to_save_a_spill() {
+    let code = |latch: &str, exit: &str| {
+        format!(
+            "bb.0: ->bb.1; s[2:3] = S_MOV_B64 0
+             bb.1: ->bb.2; v[0:3] = GLOBAL_LOAD_DWORDX4_SADDR s[0:1], v4 :: load global 16 volatile; v1 = V_NOT_B32_e32 v1; {SPILL}
+             bb.2: ->bb.3 ->bb.4; S_CMP_EQ_U32 s4, s5; S_CBRANCH_SCC1 bb.4
+             bb.3: ->bb.4; v1 = V_NOT_B32_e32 v4; v5 = V_BFREV_B32_e32 v4; OUT v1 v5
+             bb.4: ->bb.1 ->bb.5; {latch}
+             bb.5:; {exit}; {RELOAD}; v0 = V_MUL_F32_e32 v0, v1; v2 = V_MUL_F32_e32 v2, v3; v0 = V_ADD_F32_e32 v0, v2; OUT v0"
+        )
+    };
+    let rises = |code: String| {
+        let after = within(6, parse("gfx900", &code));
+        after.find("V_MUL") < after.find("bb.5:")
+    };
+    let uniform = "s4 = S_LSHR_B32 s4, 9; S_CBRANCH_SCC1 bb.1";
+    let divergent = "s[2:3] = S_OR_B64 s[6:7], s[2:3]; exec = S_ANDN2_B64 exec, s[2:3]; S_CBRANCH_EXECNZ bb.1";
+    assert!(rises(code(uniform, "")));
+    assert!(!rises(code(divergent, "exec = S_OR_B64 exec, s[2:3]")));
+    let loads = "v0 = GLOBAL_LOAD_UBYTE v[2:3] :: load global 1; v2 = GLOBAL_LOAD_UBYTE v[2:3], 9 :: load global 1";
+    assert!(!rises(code(uniform, loads)));
+}
+
+#[test]
+fn a_value_leaves_its_agpr_unless_an_instruction_needs_it_there() {
+    let code = |reader: &str| format!("v1 = V_NOT_B32_e32 v0; a0 = COPY v1; OUT v0; {reader}");
+    assert_count("gfx90a", &code("v2 = COPY a0; OUT v2"), "COPY", 0);
+    assert_count("gfx90a", &code("DS_WRITE2_B32_gfx9 v0, a0, a1, 0, 9 :: store lds 4"), "a0", 2);
+}
