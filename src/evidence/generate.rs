@@ -30,6 +30,9 @@ pub fn generate(seed: u64) -> Function {
         pairs_are_even: context.has("gfx90a-insts"),
     };
     writer.line(PROLOGUE);
+    if writer.random.random_bool(0.1) {
+        writer.read_pixel_inputs();
+    }
     writer.region(0);
     (0..writer.random.random_range(1..6)).for_each(|_| writer.observe());
     writer.line("S_ENDPGM 0");
@@ -67,6 +70,21 @@ impl Writer {
 
     pub fn mask(&self, first: usize) -> String {
         if self.is_wave64 { format!("s[{first}:{}]", first + 1) } else { format!("s{first}") }
+    }
+
+    /// The start of a pixel shader: whole quads, with stretches in strict mode.
+    fn read_pixel_inputs(&mut self) {
+        let (pixels, saved) = (self.mask(50), self.mask(48));
+        self.line(&format!("{pixels} = COPY $EXEC\n$EXEC = S_WQM_B $EXEC"));
+        let strict = format!(
+            "{saved} = ENTER_STRICT_WQM -1\nv46 = V_XOR_B32_e32 s9, v46\n$EXEC = EXIT_STRICT_WQM {saved}\nv1 = COPY v46"
+        );
+        self.line(&strict);
+        self.arithmetic();
+        self.line(&format!("$EXEC = S_AND_B $EXEC, {pixels}"));
+        if self.random.random_bool(0.5) {
+            self.line(&strict);
+        }
     }
 
     /// Starts a block that the last one falls into, and returns the number of the last one.

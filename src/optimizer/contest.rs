@@ -26,8 +26,10 @@ impl Plan {
     ];
 }
 
-/// A candidate with more waves must be this fast, or one with the old waves is tried beside it.
-const FAST: f64 = 0.9;
+/// A candidate with more waves must be this fast, or those with fewer are tried beside it.
+const FAST: f64 = 0.75;
+/// Up to this many instructions, LLVM's scheduler always gets its try.
+const SMALL: u64 = 1000;
 
 struct Entry<'a> {
     candidate: Candidate<'a>,
@@ -69,7 +71,6 @@ impl<'a, 'c> Contest<'a, 'c> {
         let problem = self.problem;
         let thorough = problem.options.effort != Effort::Quick;
         let has_spills = problem.original.instrs().any(|instr| instr.name().starts_with("SI_SPILL"));
-        let waves_count = matches!(problem.options.objective, Objective::Balanced | Objective::Occupancy);
         for (step, mut plan) in Plan::LADDER.into_iter().enumerate() {
             let smaller = Usage { vgprs: problem.usage.vgprs * 7 / 8, ..problem.usage };
             let is_near_step = !self.has_gained() && problem.occupancy.waves(smaller) > problem.waves();
@@ -98,27 +99,39 @@ impl<'a, 'c> Contest<'a, 'c> {
             };
             self.first_tally.get_or_insert_with(|| draft.tally.clone());
             let effort = if thorough { Care::Thorough } else { Care::Quick };
-            if let Some(higher) = (!self.has_gained() && step < 2).then(|| problem.climb(&draft, effort)).flatten() {
-                self.enter(higher, true);
+            let mut higher = if !self.has_gained() && step < 2 { problem.climb(&draft, effort) } else { Vec::new() };
+            // The highest occupancy may leave too few registers to hide latency.
+            while let Some(candidate) = higher.pop() {
+                self.enter(candidate, true);
+                if !thorough || !self.is_slow() {
+                    break;
+                }
             }
-            let is_slow = self.best.as_ref().is_none_or(|best| {
-                thorough && (!waves_count || best.metrics.cycles as f64 > FAST * self.baseline.cycles as f64)
-            });
-            if (is_slow && (step == 0 || self.best.is_none()) || thorough && has_spills && !self.has_gained())
+            if (self.is_slow() && (step == 0 || self.best.is_none()) || thorough && has_spills && !self.has_gained())
                 && let Some(level) = problem.allocate(&draft, problem.waves(), effort)
             {
                 self.enter(level, true);
             }
+            let is_cheap_to_try = step == 0 && self.baseline.instrs <= SMALL;
+            let is_no_faster = self.best.as_ref().is_none_or(|best| best.metrics.cycles >= self.baseline.cycles);
             if thorough
-                && self
-                    .best
-                    .as_ref()
-                    .is_none_or(|best| best.metrics.cycles >= self.baseline.cycles && !self.has_gained())
+                && (is_no_faster || is_cheap_to_try)
+                && !self.has_gained()
                 && let Some(unordered) = problem.allocate(&draft, problem.waves(), Care::LeaveOrder)
             {
                 self.enter(unordered, false);
             }
         }
+    }
+
+    /// Whether a candidate with fewer waves than the best so far might still beat it.
+    fn is_slow(&self) -> bool {
+        let options = self.problem.options;
+        let waves_count = matches!(options.objective, Objective::Balanced | Objective::Occupancy);
+        self.best.as_ref().is_none_or(|best| {
+            options.effort != Effort::Quick
+                && (!waves_count || best.metrics.cycles as f64 > FAST * self.baseline.cycles as f64)
+        })
     }
 
     fn has_gained(&self) -> bool {

@@ -23,18 +23,22 @@ pub fn is_worse(old: &Metrics, new: &Metrics, objective: Objective) -> bool {
 
 /// Lower is better. The objective comes first, and the weights break ties.
 pub fn score(old: &Metrics, new: &Metrics, objective: Objective, weights: &Weights) -> (i64, f64) {
-    // The counts are static and the cycles are weighted by loops, so bring them to one scale.
-    let cycles =
-        (new.cycles as f64 / old.cycles.max(1) as f64 + new.isa_cycles as f64 / old.isa_cycles.max(1) as f64) / 2.0;
-    let counts = [
-        (weights.instruction, new.instrs),
-        (weights.size, new.bytes),
-        (weights.memory, new.memory),
-        (weights.m0, new.m0),
-        (weights.scratch, new.spills),
-    ];
-    let cost = weights.latency * cycles * 2.0 * old.instrs as f64
-        + counts.iter().map(|&(weight, count)| weight * count as f64).sum::<f64>();
+    let counts = |of: &Metrics| {
+        let counts = [
+            (weights.instruction, of.instrs),
+            (weights.size, of.bytes),
+            (weights.memory, of.memory),
+            (weights.m0, of.m0),
+            (weights.scratch, of.spills),
+        ];
+        counts.iter().map(|&(weight, count)| weight * count as f64).sum::<f64>().max(f64::MIN_POSITIVE)
+    };
+    let ratio = |new: u64, old: u64| new.max(1) as f64 / old.max(1) as f64;
+    let cycles = (ratio(new.cycles, old.cycles) + ratio(new.isa_cycles, old.isa_cycles)) / 2.0;
+    // The counts are static and the cycles are weighted by loops, so each counts by its relative change.
+    let time = weights.latency * 2.0 * old.instrs as f64;
+    let share = time / (time + counts(old));
+    let cost = cycles.powf(share) * (counts(new) / counts(old)).powf(1.0 - share);
     let first = match objective {
         Objective::Balanced => 0,
         Objective::Memory => new.memory as i64,
@@ -42,6 +46,6 @@ pub fn score(old: &Metrics, new: &Metrics, objective: Objective, weights: &Weigh
         Objective::Size => new.bytes as i64,
         Objective::Latency => new.cycles as i64,
     };
-    let doublings = (new.waves.max(1) as f64 / old.waves.max(1) as f64).log2();
+    let doublings = ratio(new.waves, old.waves).log2();
     (first, cost * (1.0 - weights.occupancy.min(0.99)).powf(doublings))
 }

@@ -75,7 +75,7 @@ fn candidates_of(plans: &[Plan], function: &Function, options: &Options) -> Vec<
     let Ok(problem) = problem(function, options, false) else { return Vec::new() };
     let drafts = plans.iter().copied().filter_map(|plan| problem.draft(plan).ok());
     let candidates = drafts.flat_map(|draft| {
-        [problem.allocate(&draft, problem.waves(), Care::Thorough), problem.climb(&draft, Care::Thorough)]
+        [problem.allocate(&draft, problem.waves(), Care::Thorough), problem.climb(&draft, Care::Thorough).pop()]
     });
     candidates.flatten().map(|it| Unproved { rules: it.tally.uses(), code: it.code }).collect()
 }

@@ -121,6 +121,9 @@ impl<'a> Problem<'a> {
         let (target, weights) = (&self.target, &self.target.weights);
         let alu = weights.instruction + weights.latency;
         let policy = |is_last| Policy { reach: plan.reach, first_match: self.options.first_match, is_last };
+        if tally.is_on(Builtin::DropQuadSwitch) {
+            search::drop_quad_switches(&mut program, alu, &mut tally);
+        }
         search::arrange_m0(&mut program, alu + weights.m0, &mut tally);
         search::simplify(&mut program, target, policy(plan.rounds == 1), &mut tally);
         if plan.merge {
@@ -130,6 +133,11 @@ impl<'a> Problem<'a> {
                 _ => Appetite::Weighted,
             };
             program.split_webs();
+            // Before merging, whose extra dwords may be safe only where they stand.
+            if plan.rounds > 1 && tally.is_on(Builtin::Preload) {
+                let limits = self.spare_limits(&program).map(|limit| limit - limit / 4);
+                search::preload(&mut program, target, limits, &mut tally);
+            }
             let limits = self.budget(&program, self.waves() + plan.spare_waves, self.usage.agprs).capacity;
             search::merge_accesses(&mut program, weights, appetite, limits, &mut tally);
         }
@@ -191,15 +199,15 @@ impl<'a> Problem<'a> {
         Some(Candidate { code, lifted: draft.lifted.clone(), tally })
     }
 
-    /// The candidate with the most waves above the original's that the draft can reach.
-    pub fn climb(&self, draft: &Draft<'a>, care: Care) -> Option<Candidate<'a>> {
-        let mut best: Option<Candidate> = None;
+    /// A candidate for each occupancy above the original's that the draft can reach, lowest first.
+    pub fn climb(&self, draft: &Draft<'a>, care: Care) -> Vec<Candidate<'a>> {
+        let mut steps = Vec::new();
         let mut waves = self.waves();
         while waves < self.occupancy.max_waves() && !draft.program.has_calls {
             let Some(candidate) = self.allocate(draft, waves + 1, care) else { break };
             waves = self.occupancy.waves(Usage::of(&candidate.code)).max(waves + 1);
-            best = Some(candidate);
+            steps.push(candidate);
         }
-        best
+        steps
     }
 }

@@ -30,6 +30,7 @@ builtins! {
     FoldOffset "fold-offset" ["base-available", "offset-fits"];
     SimplifyMask "simplify-mask" ["equal-on-all-lanes", "source-available", "scc-dead"];
     DropRestore "drop-exec-write" ["exec-unread"];
+    DropQuadSwitch "drop-quad-switch" ["quads-are-whole", "scc-dead"];
     FuseSaveexec "fuse-saveexec" ["exec-unchanged", "readers-can-follow", "scc-dead"];
     FuseCompare "fuse-cmpx" ["mask-has-one-reader", "sources-unchanged", "scc-dead"];
     BranchOnScc "branch-on-scc" ["uniform-mask", "exec-not-zero", "scc-dead"];
@@ -46,5 +47,6 @@ builtins! {
     JoinMoves "join-moves" ["aligned-tuple", "source-unchanged"];
     ReducePressure "reduce-pressure" ["dependences-kept"];
     HoistReaders "hoist-readers" ["same-threads", "operands-ready"];
+    Preload "preload" ["base-available", "cannot-fault", "registers-free"];
     HideLatency "hide-latency" ["dependences-kept", "registers-free"];
 }

@@ -10,6 +10,8 @@ mod merge;
 mod offers;
 mod operands;
 mod places;
+mod preload;
+mod quads;
 mod room;
 mod saturate;
 mod terms;
@@ -21,6 +23,8 @@ pub use fuse::fuse_exec_writes;
 pub use m0::arrange_m0;
 pub use merge::{Appetite, Cover, merge_accesses, merge_problems};
 pub use offers::offer_constants;
+pub use preload::preload;
+pub use quads::drop_quad_switches;
 
 use crate::cost::Target;
 use crate::machine::Unit;

@@ -64,6 +64,14 @@ impl<'a> Walk<'a, '_> {
             let narrow = adjusted.get_or_insert_with(|| original.clone());
             narrow.regs_mut().filter(|it| it.implicit && it.reg == Reg::EXEC).for_each(|it| it.reg = Reg::EXEC_LO);
         }
+        if self.is_idle_switch(state, original) {
+            let copy = original.defs().next().filter(|def| !def.reg.first.is_exec());
+            for (unit, term) in copy.into_iter().flat_map(|def| def.reg.units()).zip(exec) {
+                state.set(unit, Content::whole(term, self.block));
+            }
+            original.written_units().filter(|&unit| unit == Unit::SCC).for_each(|unit| state.destroy(unit));
+            return Ok(());
+        }
         let (instr, reserved) = (adjusted.as_ref().unwrap_or(original), context.reserved);
         let cells = state.cells(instr);
         let writes_threads = instr.written_units().any(|unit| unit.is_vector() && !reserved.contains(unit))
@@ -119,6 +127,20 @@ impl<'a> Walk<'a, '_> {
             }
         }
         outcome
+    }
+
+    /// Whether it enters or leaves strict whole-quad mode, and exec has whole quads before and after.
+    fn is_idle_switch(&self, state: &State, instr: &Instr) -> bool {
+        let (terms, exec) = (&self.pass.terms, &state.exec()[..1 + usize::from(state.is_wave64)]);
+        let widening = Head::Apply(if state.is_wave64 { opcode!("S_WQM_B64") } else { opcode!("S_WQM_B32") });
+        let is_whole = || {
+            exec.iter().zip(0..).all(|(&half, dword)| {
+                matches!(terms.node(half), (Head::Dword(at), &[whole, ..]) if at == dword && terms.node(whole).0 == widening)
+            })
+        };
+        let restores_same = |saved: Reg| saved.units().map(|unit| state.get(unit).term).eq(exec.iter().copied());
+        instr.opcode == opcode!("ENTER_STRICT_WQM") && is_whole()
+            || instr.opcode == opcode!("EXIT_STRICT_WQM") && is_whole() && instr.reg(1).is_some_and(restores_same)
     }
 
     fn written(

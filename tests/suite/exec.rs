@@ -172,3 +172,18 @@ fn a_flag_that_records_a_uniform_branch_becomes_its_condition() {
     assert_count("gfx900", &code("S_MOV_B64 0"), "S_CBRANCH_VCC", 0);
     assert_count("gfx900", &code("S_MOV_B64 1"), "S_CBRANCH_VCC", 1);
 }
+
+#[test]
+fn whole_quads_need_no_second_switch() {
+    let code = |before: &str, inside: &str| {
+        format!(
+            "s[2:3] = COPY exec; {before}; s[4:5] = ENTER_STRICT_WQM -1; {inside}; exec = EXIT_STRICT_WQM s[4:5]
+             exec = S_AND_B64 exec, s[2:3]; v0 = COPY s6; OUT v0"
+        )
+    };
+    let widen = "exec = S_WQM_B64 exec";
+    assert_count("gfx1100-wave64", &code(widen, ""), "STRICT", 0);
+    assert_count("gfx1100-wave64", &code("", ""), "STRICT", 2);
+    assert_count("gfx1100-wave64", &code(&format!("{widen}; exec = S_AND_B64 exec, s[8:9]"), ""), "STRICT", 2);
+    assert_count("gfx1100-wave64", &code(widen, "s6 = S_CSELECT_B32 1, 2"), "STRICT", 2);
+}

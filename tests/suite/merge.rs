@@ -220,3 +220,26 @@ fn a_volatile_access_keeps_its_address() {
     assert_count("gfx900", &code(""), "V_ADD", 0);
     assert_count("gfx900", &code("volatile"), "V_ADD", 1);
 }
+
+#[test]
+fn a_constant_is_loaded_in_an_earlier_block_that_waits_anyway() {
+    let exists = format!("{CONSTANT} dereferenceable");
+    let code = |above: &str, load: &str| {
+        format!(
+            "bb.0: ->bb.1 ->bb.2; {above}; OUT v1; S_CBRANCH_SCC1 bb.2; bb.1: ->bb.2; {load}; v0 = COPY s8; OUT v0; bb.2:"
+        )
+    };
+    let rises = |code: String, sgprs: u16| {
+        let mut function = parse("gfx900", &code);
+        Arc::make_mut(&mut function.context).reserved.extend((sgprs..106).map(Unit::sgpr));
+        let after = optimized_with(&function, &Options::default());
+        after.find("LOAD_DWORD_IMM") < after.find("bb.1:")
+    };
+    let (waits, load) = (format!("v1 = DS_READ_B32_gfx9 v0 {READ}"), format!("s8 = S_LOAD_DWORD_IMM s[0:1] {exists}"));
+    assert!(rises(code(&waits, &load), 100));
+    assert!(!rises(code("", &load), 100));
+    assert!(!rises(code(&waits, &load.replace(&exists, CONSTANT)), 100));
+    assert!(!rises(code(&waits, &format!("s0 = S_ADD_I32 s0, s2; {load}")), 100));
+    assert!(!rises(code(&waits, &format!("s8 = S_BUFFER_LOAD_DWORD_IMM s[0:3] {exists}")), 100));
+    assert!(!rises(code(&waits, &load).replace("s8", "s2"), 3));
+}

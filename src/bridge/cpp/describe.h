@@ -2,6 +2,7 @@
 #pragma once
 
 #include "llvm/Analysis/AliasAnalysis.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/CodeGen/MIRYamlMapping.h"
 #include "llvm/CodeGen/MachineBlockFrequencyInfo.h"
 #include "llvm/CodeGen/MachineFrameInfo.h"
@@ -9,6 +10,8 @@
 #include "llvm/CodeGen/PseudoSourceValue.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
+#include "llvm/IR/IntrinsicsAMDGPU.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -240,8 +243,25 @@ private:
     LocationSize Size = Access->getSize();
     J.value(Size.hasValue() ? json::Value(Size.getValue().getKnownMinValue()) : json::Value(nullptr));
     J.value(Access->getAlign().value());
-    J.value(static_cast<unsigned>(Access->getFlags()));
+    J.value(static_cast<unsigned>(Access->getFlags()) |
+            isHiddenArgument(*Access) * MachineMemOperand::MODereferenceable);
     J.value(Access->isAtomic());
+  }
+
+  // A kernel's hidden arguments exist like its others (`getImplicitArgNumBytes`), but are not marked so.
+  bool isHiddenArgument(const MachineMemOperand &Access) {
+    const Function &F = MF.getFunction();
+    if (!Access.getValue() || !Access.getSize().hasValue() || F.getCallingConv() != CallingConv::AMDGPU_KERNEL ||
+        MF.getTarget().getTargetTriple().getOS() != Triple::AMDHSA || F.hasFnAttribute("amdgpu-no-implicitarg-ptr"))
+      return false;
+    int64_t Offset = 0;
+    auto *Base = dyn_cast<CallBase>(GetPointerBaseWithConstantOffset(Access.getValue(), Offset, F.getDataLayout()));
+    auto *Version = mdconst::extract_or_null<ConstantInt>(F.getParent()->getModuleFlag("amdhsa_code_object_version"));
+    int64_t Bytes = F.getFnAttributeAsParsedInteger("amdgpu-implicitarg-num-bytes",
+                                                    Version && Version->getZExtValue() >= 500 ? 256 : 56);
+    Offset += Access.getOffset();
+    return Base && Base->getIntrinsicID() == Intrinsic::amdgcn_implicitarg_ptr && Offset >= 0 &&
+           Offset + int64_t(Access.getSize().getValue().getKnownMinValue()) <= Bytes;
   }
 
   // The query of `MachineInstr::mayAlias`, for two memory operands.

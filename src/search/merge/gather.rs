@@ -3,6 +3,7 @@
 use super::Merger;
 use super::plan::Merge;
 use super::runs::Run;
+use crate::machine::Family;
 use crate::search::room::Site;
 
 /// How many earlier groups a group tries to join.
@@ -42,6 +43,11 @@ impl Merger<'_, '_> {
         let program = self.program;
         let above = program.cfg.common_dominator(early.site.0, late.site.0);
         let site = if above == early.site.0 { early.site } else { (above, program.end_for_scalars(above)) };
+        // A descriptor that nothing has used yet may be junk.
+        let is_used = || run.members.iter().any(|member| program.cfg.dominates(member.block, above));
+        if run.form.family == Family::ScalarBuffer && !is_used() {
+            return false;
+        }
         let mut members = [&early.members[..], &late.members].concat();
         members.sort_by_key(|&at| (run.members[at].start, run.members[at].end()));
         let old = early.merge.iter().chain(&late.merge);
