@@ -70,7 +70,11 @@ impl DagBuilder {
         let mut is_read = Vec::new();
         liveness.walk_back(program, block, &mut self.live, |_, instr, live| {
             let first = is_read.len();
-            is_read.extend(instr.written_units().map(|unit| live.contains(unit) || program.pinned.contains(unit)));
+            is_read.extend(
+                instr
+                    .written_units()
+                    .map(|unit| live.contains(unit) || program.pinned.contains(unit) && !unit.is_null()),
+            );
             is_read[first..].reverse();
             true
         });
@@ -82,7 +86,7 @@ impl DagBuilder {
         for (instr, at) in instrs.iter().zip(0..) {
             // Whatever touches lanes stays under its exec mask, even if it does not read it.
             let has_lanes = instr.regs().any(|operand| operand.reg.first.is_vector());
-            for unit in instr.read_units().chain(has_lanes.then_some(Unit::EXEC_LO)) {
+            for unit in instr.read_units().filter(|unit| !unit.is_null()).chain(has_lanes.then_some(Unit::EXEC_LO)) {
                 self.read(program, &mut dag, at, unit);
             }
             for (def, result) in instr.defs().zip(0..) {

@@ -61,10 +61,11 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// Appends code. `_B` and `EXEC` stand for the mask size and exec of this wave size, and `VCC` likewise.
+    /// Appends code. `_B` and `EXEC` stand for the mask size and exec of this wave size, and `VCC` and `NULL` likewise.
     pub fn line(&mut self, code: &str) {
         let [size, exec, vcc] = if self.is_wave64 { ["_B64 ", "exec", "vcc"] } else { ["_B32 ", "exec_lo", "vcc_lo"] };
         let code = code.replace("_B ", size).replace("$EXEC", exec).replace("$VCC", vcc);
+        let code = code.replace("$NULL", if self.is_wave64 { "sgpr_null64" } else { "sgpr_null" });
         self.blocks.last_mut().expect("there is an entry").1 += &(code + "\n");
     }
 

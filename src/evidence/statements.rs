@@ -126,9 +126,10 @@ impl Writer {
         let high = self.pick(&["V_MOV_B32_e32 0", "V_ASHRREV_I32_e32 31, v44"]);
         let (shift, family) = (self.pick(&[2, 4, 31]), if self.generation > 8 { "GLOBAL" } else { "FLAT" });
         let shifter = if self.generation >= 12 { "V_LSHLREV_B64_pseudo_e64" } else { "V_LSHLREV_B64_e64" };
+        let lost = if self.generation < 10 { "$VCC" } else { "$NULL" };
         format!(
             "v44 = COPY {index}\nv45 = {high}\nv[44:45] = {shifter} {shift}, v[44:45]\nv11 = COPY s35
-             v44, $VCC = V_ADD_CO_U32_e64 s34, v44\nv45, $VCC = V_ADDC_U32_e64 v11, v45, $VCC
+             v44, $VCC = V_ADD_CO_U32_e64 s34, v44\nv45, {lost} = V_ADDC_U32_e64 v11, v45, $VCC
              {result} = {family}_LOAD_DWORD v[44:45] :: load global 4"
         )
     }

@@ -19,7 +19,8 @@ impl Extractor<'_> {
         for def in instr.defs() {
             let names: SmallVec<[_; 4]> = names.by_ref().take(def.reg.width.into()).collect();
             let is_state = def.reg.first.is_exec() || def.reg == Reg::M0;
-            if is_state || names.iter().any(|name| self.values.names.sources[name.index()].readers > 0) {
+            let is_read = names.iter().any(|name| self.values.names.sources[name.index()].readers > 0);
+            if is_state || is_read && !def.reg.first.is_null() {
                 results.push((def.reg, names.iter().map(|&name| self.values.class(name)).collect()));
             }
         }
@@ -120,6 +121,9 @@ impl Extractor<'_> {
                         }
                     };
                     (fits && width(0) == to.width).then_some(Operand::write(to))?
+                }
+                _ if at < info.defs.into() && self.program.context().has("gfx10-3-insts") => {
+                    Operand::write(Reg::new(Reg::NULL.first, mask_width))
                 }
                 _ if at < info.defs.into() => Operand::write(fresh(&mut self.units, Bank::Sgpr, mask_width)),
                 _ if declared.is_value() => Operand::read(Reg::NULL),

@@ -216,6 +216,10 @@ impl Values {
             sources.swap(0, 1);
         }
         for (def, result) in instr.defs().zip(0..) {
+            if def.reg.first.is_null() {
+                def.reg.units().for_each(|_| self.name_next(None));
+                continue;
+            }
             let mut term = Term { op: Op::Instr { opcode, result, fields }, args: sources.clone() };
             for hidden in hidden_inputs(opcode, result) {
                 let read = instr.uses().find(|read| read.implicit && read.reg.first == hidden.first)?;
@@ -308,5 +312,7 @@ pub fn is_function_of_operands(instr: &Instr) -> bool {
         && !instr.opcode.reads_inactive_lanes()
         && instr.operands.len() == info.operands.len() + info.implicit_defs.len() + info.implicit_uses.len()
         && instr.regs().all(|operand| operand.reg.half.is_none() && !operand.undef)
-        && instr.regs().all(|operand| operand.implicit || is_place(operand.reg))
+        && instr
+            .regs()
+            .all(|operand| operand.implicit || is_place(operand.reg) || operand.def && operand.reg.first.is_null())
 }

@@ -16,6 +16,7 @@ pub fn check_registers(before: &Function, after: &Function) -> Result<(), Mismat
             || unit == Unit::SCC
             || unit == Unit::M0 && context.is_entry()
             || unit.is_exec()
+            || unit.is_null()
     };
     for (block, code) in after.block_ids().zip(&after.blocks) {
         for instr in code.instrs.iter().filter(|instr| !instr.is_debug()) {
