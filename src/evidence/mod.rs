@@ -7,7 +7,7 @@ mod statements;
 pub use faults::Fault;
 pub use generate::generate;
 
-use crate::interpret::compare;
+use crate::interpret::{compare, compare_with_doubts};
 use crate::machine::Function;
 use crate::optimizer::{Options, sampled_candidates};
 use crate::validate::validate;
@@ -76,7 +76,7 @@ pub fn inject_faults(before: &Function, after: &Function, seed: u64) -> Vec<Verd
         let broken = fault.inject(after, seed)?;
         Some(Verdict {
             fault,
-            matters: compare(before, &broken, 0..1).is_err(),
+            matters: compare_with_doubts(before, &broken, 0..1, 0).is_err(),
             is_refused: validate(before, &broken).is_err(),
         })
     };

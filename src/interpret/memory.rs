@@ -22,6 +22,8 @@ pub struct Memory {
     /// Junk broke an alignment that the original claims, so faults of alignment mean nothing.
     pub is_misaligned: bool,
     pub is_original: bool,
+    /// Once junk has broken such an alignment, the bytes around each later access that count as touched.
+    slop: u64,
 }
 
 const GLOBAL: u64 = 0;
@@ -96,6 +98,8 @@ impl Memory {
             let slop =
                 if addresses.clone().take(1).all(|address| address % claimed == 0) { 0 } else { claimed.max(64) };
             self.is_misaligned |= form.family == Family::Lds && (slop > 0 || !is_natural);
+            self.slop = self.slop.max(if memory == GLOBAL { slop } else { 0 });
+            let slop = self.slop;
             let near = addresses
                 .filter(|_| memory == GLOBAL)
                 .flat_map(|it| [it.wrapping_sub(slop), it.wrapping_add(slop + 3), it]);

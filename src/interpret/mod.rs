@@ -23,6 +23,8 @@ use wave::{Wave, mix};
 const WAVES: std::ops::Range<u64> = 3..64;
 /// A wave stops when it has entered one block this often.
 const MAX_VISITS: u32 = 24;
+/// A comparison of undefined values often comes out alike twice, but seldom this many times more.
+const DOUBTS: u64 = 48;
 
 /// Where the new function first does something else.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -38,6 +40,16 @@ pub struct Difference {
 
 /// Compares two normalized functions with the same blocks. Returns which blocks ran.
 pub fn compare(before: &Function, after: &Function, seeds: std::ops::Range<u64>) -> Result<Vec<bool>, Difference> {
+    compare_with_doubts(before, after, seeds, DOUBTS)
+}
+
+/// Each of the `doubts` is one more run of the original that may show a difference to lie in undefined values.
+pub(crate) fn compare_with_doubts(
+    before: &Function,
+    after: &Function,
+    seeds: std::ops::Range<u64>,
+    doubts: u64,
+) -> Result<Vec<bool>, Difference> {
     let mut visits = vec![0u32; before.blocks.len()];
     if after.blocks.len() != before.blocks.len() {
         let (instr, cause) = (after.name.clone(), "the functions have different blocks".into());
@@ -48,7 +60,11 @@ pub fn compare(before: &Function, after: &Function, seeds: std::ops::Range<u64>)
         for wave in 0..WAVES.end {
             let unvisited = |visits: &[u32]| visits.iter().filter(|&&count| count == 0).count();
             let left = unvisited(&visits);
-            run_wave(before, after, seed, wave, &mut visits)?;
+            let attempt = |doubt: u64| {
+                let mut visits = visits.clone();
+                run_wave(before, after, (seed, wave), mix(doubt, 0) as u32, &mut visits).map(|()| visits)
+            };
+            visits = attempt(0).or_else(|difference| (1..=doubts).find_map(|it| attempt(it).ok()).ok_or(difference))?;
             idle = if unvisited(&visits) < left { 0 } else { idle + 1 };
             if wave + 1 >= WAVES.start && (left == 0 || idle >= 2 * WAVES.start) {
                 break;
@@ -69,8 +85,14 @@ fn start<'a>(function: &'a Function, original: &Function, seed: u64, number: u64
     Run { function, wave, memory: Memory::default(), trace: Vec::new() }
 }
 
-fn run_wave(before: &Function, after: &Function, seed: u64, number: u64, visits: &mut [u32]) -> Result<(), Difference> {
-    let mut runs = [(before, 0x1357_9bdf), (before, 0xeca8_6420), (after, 0x1357_9bdf)]
+fn run_wave(
+    before: &Function,
+    after: &Function,
+    (seed, number): (u64, u64),
+    other_junk: u32,
+    visits: &mut [u32],
+) -> Result<(), Difference> {
+    let mut runs = [(before, 0x1357_9bdf), (before, other_junk), (after, 0x1357_9bdf)]
         .map(|(code, junk)| start(code, before, seed, number, junk));
     runs[..2].iter_mut().for_each(|run| run.memory.is_original = true);
     let mut own_visits = vec![0; visits.len()];
