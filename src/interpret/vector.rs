@@ -120,6 +120,18 @@ pub fn execute(wave: &mut Wave, instr: &Instr, salt: u64) {
         // Bit 2 of a source's modifiers is OP_SEL.
         let dword = |at: usize, lane| u128::from((source(at, lane) >> (8 * (sources[at].1 & 4))) as u32);
         lanes(active).for_each(|lane| results[lane] = dword(0, lane) | dword(1, lane) << 32);
+    } else if stem.starts_with("PK_") && stem.ends_with("_F32") {
+        // Each half of the result reads one dword of each source, and the others may be undefined.
+        let key = mix_text(key, stem);
+        let half = |select: u64, lane: usize| {
+            let dwords = sources
+                .iter()
+                .map(|(values, bits)| mix(values[lane] >> (32 * (bits >> select & 1)) & 0xffff_ffff, *bits));
+            let mut dwords: Vec<u64> = dwords.collect();
+            dwords[..2].sort_unstable();
+            u128::from(dwords.into_iter().fold(key, mix) as u32)
+        };
+        lanes(active).for_each(|lane| results[lane] = half(2, lane) | half(3, lane) << 32);
     } else if let Some(operation) = integer(stem).filter(|_| is_vector && !has_fields) {
         lanes(active).for_each(|lane| results[lane] = operation([0, 1, 2].map(|at| source(at, lane))));
     } else if let [_, relation, kind @ ("U32" | "I32")] = stem.split('_').collect::<Vec<_>>()[..]
