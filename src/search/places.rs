@@ -104,6 +104,14 @@ impl<'a> Places<'a> {
         place.class == class && reaches && (place.lanes.is_empty() || values.masks.is_subset(&self.exec, &place.lanes))
     }
 
+    /// What lives across a call needs one of the few registers that survive it.
+    fn would_cross_call(&self, unit: Unit) -> bool {
+        let Some(Some(place)) = self.places.get(unit.index()).filter(|_| self.program.has_calls) else { return false };
+        let cfg = &self.program.cfg;
+        let mut entered = cfg.loops(self.block).take_while(|&header| !cfg.dominates(header, place.block));
+        place.calls != self.calls || entered.any(|header| self.calling_loops.contains(&header))
+    }
+
     /// The cheapest register of each bank that holds these dwords. Among equals, the first.
     pub fn holders(&self, values: &mut Values, dwords: &[Id]) -> SmallVec<[(Reg, f64); 2]> {
         let mut found: SmallVec<[(Reg, f64); 2]> = SmallVec::new();
@@ -112,15 +120,7 @@ impl<'a> Places<'a> {
         for &unit in first.iter().chain(&rest[rest.len().saturating_sub(HOLDERS)..]) {
             let reg = Reg::new(unit, dwords.len() as u8);
             let Some(Some(place)) = self.places.get(unit.index()) else { continue };
-            // What lives across a call needs one of the few registers that survive it.
-            let mut entered = self
-                .program
-                .cfg
-                .loops(self.block)
-                .take_while(|&header| !self.program.cfg.dominates(header, place.block));
-            let crosses_call = place.calls != self.calls
-                || self.program.has_calls && entered.any(|header| self.calling_loops.contains(&header));
-            let is_near = self.time - place.time <= self.reach && !crosses_call;
+            let is_near = self.time - place.time <= self.reach && !reg.units().any(|part| self.would_cross_call(part));
             let is_tuple =
                 unit.index() % alignment(reg, self.aligns_vgprs) == 0 && (unit.is_variable() || reg.exists());
             let is_own = |part: Unit| !self.program.pinned.contains(part) && part.bank() == unit.bank();

@@ -302,3 +302,14 @@ fn a_carry_that_goes_to_the_null_register_is_not_read_back() {
         v3 = V_CNDMASK_B32_e64 0, v3, 0, v0, s4; OUT v2 v3";
     assert_count("gfx1100", twice, "0, sgpr_null", 0);
 }
+
+#[test]
+fn no_half_of_a_pair_is_kept_across_a_call() {
+    let code = format!(
+        "bb.0: ->bb.1; DS_WRITE_B128_gfx9 v40, v[0:3] :: store lds 16 volatile; v4 = V_MOV_B32_e32 0
+         DS_WRITE_B128_gfx9 v40, v[4:7] :: store lds 16 volatile
+         bb.1: ->bb.1 ->bb.2; v44 = COPY v3; v45 = V_MOV_B32_e32 0; v0 = GLOBAL_LOAD_DWORD v[44:45] :: load global 4
+         {CALL}, implicit v0, implicit-def v3; S_CMP_EQ_U32 s36, s37; S_CBRANCH_SCC1 bb.1; bb.2:"
+    );
+    assert_count("gfx900", &code, "V_MOV_B32_e32 0", 2);
+}
