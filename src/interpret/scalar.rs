@@ -55,6 +55,7 @@ pub fn execute(wave: &mut Wave, instr: &Instr) -> Option<()> {
         ("MAX", "") => (Some(number(a).max(number(b)) as u64), Some(number(a) > number(b))),
         ("LSHL", "") => with_zero_flag(a << shift),
         ("LSHR" | "ASHR", "") => with_zero_flag((number(a) >> shift) as u64),
+        ("FF1", "I32") => (Some(if a & all == 0 { u64::MAX } else { a.trailing_zeros().into() }), None),
         ("NOT", "") => with_zero_flag(!a),
         ("WQM", "") => {
             wave.quads = wave.quads.or(Some((a, whole_quads(a))));
