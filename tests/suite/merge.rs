@@ -241,5 +241,6 @@ fn a_constant_is_loaded_in_an_earlier_block_that_waits_anyway() {
     assert!(!rises(code(&waits, &load.replace(&exists, CONSTANT)), 100));
     assert!(!rises(code(&waits, &format!("s0 = S_ADD_I32 s0, s2; {load}")), 100));
     assert!(!rises(code(&waits, &format!("s8 = S_BUFFER_LOAD_DWORD_IMM s[0:3] {exists}")), 100));
-    assert!(!rises(code(&waits, &load).replace("s8", "s2"), 3));
+    let crowded = code(&waits, &format!("v2 = COPY s2; v3 = COPY s3; OUT v2 v3; {load}")).replace("s8", "s2");
+    assert!(rises(crowded.clone(), 100) && !rises(crowded, 4));
 }

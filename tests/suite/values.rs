@@ -296,7 +296,7 @@ fn a_value_leaves_its_agpr_unless_an_instruction_needs_it_there() {
 #[test]
 fn a_carry_that_goes_to_the_null_register_is_not_read_back() {
     let code = "v1 = V_MOV_B32_e32 0; v[0:1] = V_LSHLREV_B64_e64 2, v[0:1]; v0, vcc_lo = V_ADD_CO_U32_e64 s0, v0
-        v1, sgpr_null = V_ADDC_U32_e64 s1, v1, vcc_lo; OUT v0 v1";
+        v1, sgpr_null = V_ADDC_U32_e64 s1, v1, vcc_lo; v0 = GLOBAL_LOAD_DWORD v[0:1] :: load global 4; OUT v0";
     assert_count("gfx1100", code, "sgpr_null = V_MAD_U64_U32", 1);
     let twice = "v2, sgpr_null = V_ADD_CO_U32_e64 v0, v1; v3, s4 = V_ADD_CO_U32_e64 v0, v1
         v3 = V_CNDMASK_B32_e64 0, v3, 0, v0, s4; OUT v2 v3";
