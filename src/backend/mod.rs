@@ -101,7 +101,9 @@ impl Allocation<'_> {
                 }
                 Err(Crowd { bank, homeless, .. }) => {
                     SLACK.get(failures[bank as usize] + 1)?;
-                    let steps = 1 + usize::from(self.is_hasty) + homeless / CROWD;
+                    // SGPR tuples are wide, and leave wide holes.
+                    let haste = usize::from(self.is_hasty) * if bank == Bank::Sgpr { 2 } else { 1 };
+                    let steps = 1 + haste + homeless / CROWD;
                     failures[bank as usize] = (failures[bank as usize] + steps).min(SLACK.len() - 1);
                 }
             }
