@@ -1,6 +1,6 @@
 //! The long runs behind `results/checks.md`.
 //!
-//! - `evidence generate FIRST COUNT` optimizes generated functions and checks every candidate.
+//! - `evidence generate FIRST COUNT` optimizes generated functions and checks the candidates.
 //! - `evidence show SEED` prints one of them, cut down to what its first bad candidate needs.
 //! - `evidence inject CPU FILE...` injects faults into the results for real modules.
 
